@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV := .venv
+
+.PHONY: demo test lint benchmark
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-%: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --only-binary heyoka --editable ".[$*]"
+	touch $@
+
+$(VENV)/.installed: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --editable .
+	touch $@
+
+demo: $(VENV)/.installed
+	mkdir -p results
+	$(VENV)/bin/saltus run biped-basin --out results/biped-basin.nc --overwrite
+
+test: $(VENV)/.with-test
+	$(VENV)/bin/python -m pytest -q -n auto --maxprocesses 4
+
+# mypy cannot follow the editable install's folder mapping, so it reads a built copy.
+lint: $(VENV)/.with-lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	rm -rf build
+	$(VENV)/bin/python -m pip install --quiet --no-deps --target build/typed .
+	cd build/typed && ../../$(VENV)/bin/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p saltus
+
+benchmark: $(VENV)/.with-benchmarks
+	$(VENV)/bin/python benchmarks/peers.py

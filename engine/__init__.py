@@ -1,0 +1,51 @@
+"""Saltus: batch Monte Carlo for hybrid dynamical systems."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from saltus.description.events import Event as Event
+    from saltus.description.events import Section as Section
+    from saltus.description.expressions import time as time
+    from saltus.description.model import Model as Model
+    from saltus.ensemble.simulate import simulate as simulate
+    from saltus.errors import SaltusError as SaltusError
+    from saltus.values.kinds import Axis as Axis
+    from saltus.values.kinds import Grid as Grid
+    from saltus.values.kinds import Noise as Noise
+    from saltus.values.kinds import Normal as Normal
+    from saltus.values.kinds import PerEvent as PerEvent
+    from saltus.values.kinds import Signal as Signal
+    from saltus.values.kinds import Uniform as Uniform
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that the command line answers before SymPy and numba are imported.
+_HOMES = {
+    "Axis": "values.kinds",
+    "Event": "description.events",
+    "Grid": "values.kinds",
+    "Model": "description.model",
+    "Noise": "values.kinds",
+    "Normal": "values.kinds",
+    "PerEvent": "values.kinds",
+    "SaltusError": "errors",
+    "Section": "description.events",
+    "Signal": "values.kinds",
+    "Uniform": "values.kinds",
+    "simulate": "ensemble.simulate",
+    "time": "description.expressions",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"saltus.{_HOMES[name]}"), name)
+    if name in ("models", "studies"):
+        return import_module(f"saltus.{name}")
+    raise AttributeError(f"module 'saltus' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "models", "studies"]

@@ -1,0 +1,1 @@
+"""What a model is: SymPy expressions, checked when they are put together."""

@@ -1,0 +1,103 @@
+"""The options of a run, checked once."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from saltus.description.events import assign
+from saltus.errors import SaltusError, suggest
+from saltus.values.kinds import as_count, as_number, as_numbers, as_positive
+
+SAMPLINGS = ("random", "sobol", "latin")
+DEVICES = ("cpu", "cuda")
+DEFAULT_TOLERANCE = 1e-9
+# Below the first, rounding is larger than the error asked for; above the second, error estimates stop holding.
+TOLERANCES = (1e-14, 1e-3)
+
+_SPELLINGS = {"pseudorandom": "random", "lhs": "latin", "latinhypercube": "latin"}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Settings:
+    """Everything but the model and its values that decides a result. `simulate` documents the fields.
+
+    With `crossings`, the run is a return map: section coordinates take the place of states, a member ends at that
+    many crossings, and the last `keep` of them are stored.
+    """
+
+    until: Any = math.inf
+    samples: int | None = None
+    sampling: str = "random"
+    seed: int = 0
+    tolerance: float = DEFAULT_TOLERANCE
+    step: float | None = None
+    start_time: Any = 0.0
+    start_mode: str | None = None
+    max_events: int = 1_000_000
+    max_steps: int | None = None
+    times: Any = None
+    record_events: int = 0
+    outputs: Sequence[str] | None = None
+    crossings: int | None = None
+    keep: int = 0
+    device: str = "cpu"
+
+    @classmethod
+    def of(cls, **options: Any) -> "Settings":
+        """Settings from keyword options, where None stands for the default."""
+        known = [field.name for field in dataclasses.fields(cls)]
+        for name in options.keys() - set(known):
+            raise SaltusError(f"There is no option {name!r}. {suggest(name, known)}")
+        return cls(**{name: value for name, value in options.items() if value is not None})
+
+    def replace(self, **changes: Any) -> "Settings":
+        return dataclasses.replace(self, **changes)
+
+    def __post_init__(self) -> None:
+        for name in ("samples", "max_events", "max_steps", "crossings"):
+            if getattr(self, name) is not None:
+                assign(self, **{name: as_count(getattr(self, name), name)})
+        for name in ("seed", "record_events", "keep"):
+            assign(self, **{name: as_count(getattr(self, name), name, least=0)})
+        sampling = "".join(filter(str.isalpha, str(self.sampling).lower()))
+        assign(
+            self,
+            sampling=_choice("sampling", _SPELLINGS.get(sampling, sampling), SAMPLINGS),
+            device=_choice("device", self.device, DEVICES),
+            tolerance=as_positive(self.tolerance, "tolerance"),
+            step=None if self.step is None else as_positive(self.step, "step"),
+            outputs=(self.outputs,) if isinstance(self.outputs, str) else self.outputs and tuple(self.outputs),
+        )
+        if not TOLERANCES[0] <= self.tolerance <= TOLERANCES[1]:
+            raise SaltusError(f"tolerance is {self.tolerance}. Give one from {TOLERANCES[0]} to {TOLERANCES[1]}.")
+        if self.keep > (self.crossings or 0):
+            raise SaltusError(f"keep is {self.keep}, more than the {self.crossings or 0} crossings. Lower it.")
+        self._check_times()
+
+    def _check_times(self) -> None:
+        endless = self.crossings and isinstance(self.until, float) and self.until == math.inf
+        for name in ("start_time",) if endless else ("start_time", "until"):
+            value = getattr(self, name)
+            assign(self, **{name: as_numbers(value, name) if np.ndim(value) else as_number(value, name)})
+        lengths = {np.size(value) for value in (self.until, self.start_time) if np.ndim(value)}
+        if len(lengths) > 1 or np.any(self.until < self.start_time):
+            raise SaltusError("until must be at or after start_time, for each member. Runs go forward in time.")
+        if self.times is not None:
+            times = as_numbers(np.atleast_1d(self.times), "times")
+            if (np.diff(times) <= 0).any():
+                raise SaltusError("times must increase. Sort them and remove repeats.")
+            first, last = np.min(self.start_time), np.max(self.until)
+            slack = 4 * np.finfo(float).eps * np.abs(times).max()
+            if times[0] < first - slack or times[-1] > last + slack:
+                raise SaltusError(f"times run from {times[0]} to {times[-1]}, outside the run's {first} to {last}.")
+            assign(self, times=times)
+
+
+def _choice(name: str, value: str, choices: Sequence[str]) -> str:
+    if value not in choices:
+        raise SaltusError(f"{name} is {value!r}. {suggest(value, choices)}")
+    return value

@@ -1,0 +1,1 @@
+"""What varies across an ensemble, and how each member gets its share."""

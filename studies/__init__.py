@@ -1,0 +1,1 @@
+"""Analyses, figures, study files and the command line."""
