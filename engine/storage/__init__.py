@@ -1,0 +1,1 @@
+"""Results on disk, and the data in them that makes a run repeatable."""
