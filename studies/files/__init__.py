@@ -1,0 +1,1 @@
+"""Study files, and the tables of members and recorded signals that they name."""

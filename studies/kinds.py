@@ -1,0 +1,67 @@
+"""The kinds of study that a study file can name, and that `saltus report` can redraw.
+
+To add a kind, write three functions and name them in one entry of `KINDS`, each as "module:function" below
+`saltus.studies` (or from "saltus."). None is imported until it is needed.
+
+- `function(model, values, **options) -> Dataset`. The keys of a study file's `[options]` are its keyword arguments.
+  It sets the result's attribute `study` to the kind's name. It is given `out`, `overwrite` and `progress` if it
+  takes them, by name or through `**options`, and then writes the file itself; otherwise its result is saved for it.
+- `summary(dataset) -> str`: a few lines to print. `summaries` has `outcome_table` and `table` to build on.
+- `figures(dataset) -> {name: Figure}`, built with `figures.style` and `figures.maps`. Each is saved beside the
+  result as `<stem>.<name>.png`, so a name is letters, digits, - and _.
+
+The summary and the figures get only the dataset, fresh or read back from its file.
+
+Options arrive as TOML gives them, except that `{ grid = [start, stop, count] }` becomes an array. An entry declares
+the options that need more, such as `formulas=("running_cost", "target")`:
+
+| Declared in | A study file writes | The function gets |
+|---|---|---|
+| `numbers` | a number or constant formula ("pi / 60"), or a list or table of them | floats, in the same nesting |
+| `formulas` | a formula or condition, or a list or table of them | SymPy in the model's symbols, nested alike |
+| `values` | a table like `[values]` | a dictionary like `values` |
+| `paths` | a file name, relative to the study file | a `Path` |
+"""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from saltus.errors import SaltusError, suggest
+
+if TYPE_CHECKING:
+    from xarray import Dataset
+
+
+@dataclass(frozen=True)
+class Kind:
+    function: str
+    summary: str
+    figures: str
+    _: KW_ONLY
+    numbers: tuple[str, ...] = ()
+    formulas: tuple[str, ...] = ()
+    values: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+
+
+KINDS = {
+    "simulate": Kind("saltus.ensemble.simulate:simulate", "summaries:ensemble_summary", "figures.ensemble:figures"),
+    "return_map": Kind("return_map:return_map", "summaries:ensemble_summary", "figures.ensemble:figures"),
+}
+
+
+def resolve(name: str) -> Callable[..., Any]:
+    """Import one of a kind's functions."""
+    return resolve_name(name if name.startswith("saltus.") else f"saltus.studies.{name}")
+
+
+def kind_of(result: "Dataset") -> Kind:
+    """The kind of study that made a result."""
+    name = result.attrs.get("study")
+    if name is None:
+        raise SaltusError("This dataset has no attribute 'study', so it is not a result of Saltus. Give one that is.")
+    if name not in KINDS:
+        raise SaltusError(f"This result is of the study {name!r}, which this version lacks. {suggest(name, KINDS)}")
+    return KINDS[name]
