@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from saltus.description.model import Model as Model
     from saltus.ensemble.simulate import simulate as simulate
     from saltus.errors import SaltusError as SaltusError
+    from saltus.storage.files import load as load
+    from saltus.storage.files import save as save
     from saltus.values.kinds import Axis as Axis
     from saltus.values.kinds import Grid as Grid
     from saltus.values.kinds import Noise as Noise
@@ -33,6 +35,8 @@ _HOMES = {
     "Section": "description.events",
     "Signal": "values.kinds",
     "Uniform": "values.kinds",
+    "load": "storage.files",
+    "save": "storage.files",
     "simulate": "ensemble.simulate",
     "time": "description.expressions",
 }

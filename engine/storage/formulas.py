@@ -45,7 +45,7 @@ def parse_formula(
     """
     if not isinstance(text, str):
         raise SaltusError(f"A formula must be text, not {text!r:.80}.")
-    scope = symbols if isinstance(symbols, Mapping) else {symbol.name: symbol for symbol in symbols or ()}
+    scope = symbols if isinstance(symbols, Mapping) else {str(symbol): symbol for symbol in symbols or ()}
     try:
         return _Reader(scope, evaluate).read(text)
     except (RecursionError, MemoryError):

@@ -1,0 +1,62 @@
+"""Results as netCDF files, which plain xarray and ncdump can read."""
+
+import os
+from pathlib import Path
+
+import xarray as xr
+
+from saltus.errors import SaltusError
+from saltus.storage.atomic import nearest_folder, publishing
+from saltus.storage.provenance import FORMAT, check_format
+
+PathLike = str | os.PathLike[str]
+
+# Up to this many bytes a result is read at once and its file closed, which is what small jobs expect.
+LARGEST_EAGER = 128_000_000
+
+
+def as_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise SaltusError(f"{path!r:.80} is not a path. Give a file name, such as 'result.nc'.")
+    return Path(path).expanduser()
+
+
+def check_destination(path: PathLike, overwrite: bool = False) -> Path:
+    """Refuse a file that could not be written, or should not be. Nothing is created."""
+    path = as_path(path)
+    if path.exists() and not path.is_file():
+        raise SaltusError(f"{path} is a folder or a device. Give the name of a file, such as {path / 'result.nc'}.")
+    if os.path.lexists(path) and not overwrite:
+        raise SaltusError(f"{path} already exists. Choose another name, or give overwrite=True (--overwrite).")
+    folder = nearest_folder(path)
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise SaltusError(f"{path} cannot be written, since {folder} is not a writable folder. Choose another place.")
+    return path
+
+
+def save(dataset: xr.Dataset, path: PathLike, overwrite: bool = False) -> Path:
+    """Write a result, and any folders that it needs. The file appears whole or not at all."""
+    path = check_destination(path, overwrite)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with publishing(path, overwrite=overwrite) as temporary:
+        dataset.assign_attrs({"saltus_format": FORMAT, **dataset.attrs}).to_netcdf(temporary, engine="netcdf4")
+    return path
+
+
+def load(path: PathLike) -> xr.Dataset:
+    """Open a result. A large one stays on the disk, as dask arrays that are read a piece at a time."""
+    path = as_path(path)
+    if not path.is_file():
+        raise SaltusError(f"There is no file {path}. Check the name.")
+    lazy = path.stat().st_size > LARGEST_EAGER
+    try:
+        # Times in a result are plain numbers, whatever their units are called.
+        dataset = xr.open_dataset(path, engine="netcdf4", decode_times=False, decode_timedelta=False)
+        if lazy:
+            check_format(dataset.attrs, str(path))
+            return dataset.chunk("auto")
+        with dataset:
+            check_format(dataset.attrs, str(path))
+            return dataset.load()
+    except (OSError, RuntimeError) as error:
+        raise SaltusError(f"{path} cannot be read as netCDF ({error}). Give a file that Saltus wrote.") from None
