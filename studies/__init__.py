@@ -6,10 +6,34 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from saltus.studies.files.catalogue import init_study as init_study
+    from saltus.studies.files.catalogue import list_studies as list_studies
+    from saltus.studies.files.recorded import read_members as read_members
+    from saltus.studies.files.recorded import read_signal as read_signal
+    from saltus.studies.files.study import Study as Study
+    from saltus.studies.files.study import read_study as read_study
+    from saltus.studies.reports import Report as Report
+    from saltus.studies.reports import draw as draw
+    from saltus.studies.reports import report as report
+    from saltus.studies.reports import summarize as summarize
     from saltus.studies.return_map import return_map as return_map
+    from saltus.studies.running import report_member as report_member
+    from saltus.studies.running import run_study as run_study
 
 # Loaded on first use, so that the command line answers before SymPy and numba are imported.
 _HOMES = {
+    "Report": "reports",
+    "Study": "files.study",
+    "draw": "reports",
+    "init_study": "files.catalogue",
+    "list_studies": "files.catalogue",
+    "read_members": "files.recorded",
+    "read_signal": "files.recorded",
+    "read_study": "files.study",
+    "report": "reports",
+    "report_member": "running",
+    "run_study": "running",
+    "summarize": "reports",
     "return_map": "return_map",
 }
 __all__ = list(_HOMES)

@@ -22,7 +22,7 @@ _MOST_NAMED_TICKS = 30
 
 def outcome_map(axes: Axes, flags: DataArray) -> AxesImage:
     """Colour each cell of a 2-D flag variable by its outcome. Add the legend with `style.outcome_legend`."""
-    flags = _thinned(flags)
+    flags = thinned(flags)
     codes, colours = flags.values.T, flag_colours(flags)
     pixels = np.zeros((*codes.shape, 4), np.uint8)
     for name, code in flag_codes(flags).items():
@@ -37,7 +37,7 @@ def value_map(
 
     With `centre`, values below it are red and values above it blue, as suits a margin.
     """
-    values = _thinned(values)
+    values = thinned(values)
     if centre is not None:
         imshow = {"norm": CenteredNorm(centre), "cmap": DIVERGING, **imshow}
     colours = colormaps.get_cmap(imshow.pop("cmap", SEQUENTIAL)).with_extremes(bad=GREY)
@@ -58,12 +58,12 @@ def positions_along(axes: Axes, coordinate: DataArray) -> np.ndarray:
     return values
 
 
-def _thinned(variable: DataArray) -> DataArray:
-    """At most `_MOST_CELLS` cells a side, with numbers in rising order."""
+def thinned(variable: DataArray, most: int = _MOST_CELLS) -> DataArray:
+    """At most `most` cells a side, with numbers in rising order."""
     for dimension, length in variable.sizes.items():
         values = variable[dimension].values
         order = np.argsort(values, kind="stable") if values.dtype.kind in "iuf" else np.arange(length)
-        variable = variable.isel({dimension: order[:: math.ceil(length / _MOST_CELLS)]})
+        variable = variable.isel({dimension: order[:: math.ceil(length / most)]})
     return variable
 
 

@@ -1,0 +1,42 @@
+"""The default figures of `simulate` and `return_map`, chosen from the shape of the result."""
+
+from matplotlib.figure import Figure
+from xarray import Dataset
+
+from saltus.studies.contents import drawn_names, final_names, swept_dimensions
+from saltus.studies.figures import histories, members, sweeps
+from saltus.studies.figures.style import plain
+
+# More panels than this cannot be read on a page.
+_MOST_PANELS = 12
+
+
+def figures(result: Dataset) -> dict[str, Figure]:
+    result = result.assign(status=result.status.compute())
+    status, swept = result.status, swept_dimensions(result)
+    repeated = status.sizes.get("member", 1) > 1
+    # How long members lasted says most about those that failed, so it comes first.
+    lasted = [name for name in ("crossings", "time") if name in result.variables][:1]
+    finals = [*lasted, *final_names(result)][:_MOST_PANELS]
+    drawn: dict[str, Figure] = {}
+    if len(swept) == 2 and not repeated:
+        drawn["outcomes"] = sweeps.outcomes_over_plane(result, swept)
+        drawn["finals"] = sweeps.finals_over_plane(result, swept, finals)
+    elif len(swept) >= 2:
+        drawn["outcomes"] = sweeps.shares_over_plane(result, swept)
+    elif swept:
+        drawn["outcomes"] = sweeps.shares_along(result, swept[0])
+        drawn["finals"] = sweeps.finals_along(result, swept[0], finals)
+    elif repeated:
+        drawn["outcomes"] = members.outcomes_of_draws(result, drawn_names(result))
+        drawn["finals"] = members.histograms(result, finals)
+    for dimension, name in (("output_time", "trajectories"), ("crossing", "crossings")):
+        if result.sizes.get(dimension):
+            drawn[name] = histories.trajectories(result, dimension)
+    if result.sizes.get("event"):
+        drawn["events"] = histories.event_log(result)
+    drawn = drawn or {"outcomes": members.outcomes_of_draws(result, [])}
+    for figure in drawn.values():
+        parts = (plain(result.attrs.get("model", "")), figure.get_suptitle())
+        figure.suptitle(": ".join(filter(None, parts)))
+    return drawn

@@ -1,0 +1,65 @@
+"""Running a study file, and replaying one member of a result."""
+
+from typing import Any
+
+import saltus
+from saltus.storage.files import PathLike, as_path, check_destination, save
+from saltus.studies.files.catalogue import find_study
+from saltus.studies.files.study import Study, check_options, options_of, read_study
+from saltus.studies.kinds import KINDS, resolve
+from saltus.studies.reports import Report, check_figures, check_format, draw, save_figures, summarize
+from saltus.studies.summaries import member_summary
+
+
+def run_study(
+    study: Study | PathLike,
+    out: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    progress: bool = False,
+    figures: bool = True,
+    format: str = "png",
+    **options: Any,
+) -> Report:
+    """Run a study file or a shipped study, and write its result and its figures.
+
+    `out` defaults to the study's name with `.nc`, in the current folder. `options`, such as `samples` or `seed`,
+    replace those in the file.
+    """
+    name = study.name if isinstance(study, Study) else find_study(study).stem
+    path, format = check_destination(f"{name}.nc" if out is None else out, overwrite), check_format(format)
+    if figures:
+        check_figures(path, format, overwrite)
+    study = study if isinstance(study, Study) else read_study(study)
+    function = resolve(KINDS[study.kind].function)
+    options = {**study.options, **{key: value for key, value in options.items() if value is not None}}
+    check_options(study.kind, options)
+    known = options_of(function)
+    offered = {"out": path, "overwrite": overwrite, "progress": progress}
+    result = function(study.model, study.values, **options, **{key: offered[key] for key in offered if key in known})
+    if "out" not in known:
+        save(result, path, overwrite)
+    drawn = save_figures(draw(result), path, format, overwrite) if figures else ()
+    return Report(result, "\n".join(filter(None, [study.title, summarize(result)])), (path, *drawn))
+
+
+def report_member(
+    file: PathLike, member: int, out: PathLike | None = None, *, overwrite: bool = False, format: str = "png"
+) -> Report:
+    """Replay one member of a stored result, list its events, and draw its motion beside the file.
+
+    With `out`, the replay is saved there, and the figure beside it.
+    """
+    from saltus.studies.figures.histories import trajectories
+    from saltus.studies.figures.style import plain
+
+    format = check_format(format)
+    saved = () if out is None else (check_destination(out, overwrite),)
+    result = saltus.replay(file, member)
+    title = f"{result.attrs['model']}: member {member}"
+    figure = trajectories(result, "output_time")
+    figure.suptitle(plain(title))
+    drawn = save_figures({f"member-{member}": figure}, as_path(file if out is None else out), format, overwrite)
+    for path in saved:
+        save(result, path, overwrite)
+    return Report(result, f"{title}\n{member_summary(result)}", (*saved, *drawn))
