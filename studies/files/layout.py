@@ -17,11 +17,15 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 @dataclass(frozen=True)
 class Layout:
-    """`header` is empty where the table has none. The data start after `skipped` lines, and are `width` cells wide."""
+    """The data start after `skipped` lines, and are `width` cells wide.
+
+    `header` is empty where the table has none, and `above` holds the cells of the line before it.
+    """
 
     separator: str
     decimal: str
     header: list[str]
+    above: list[str]
     skipped: int
     width: int
 
@@ -37,13 +41,14 @@ def find_layout(lines: Sequence[str], separator: str | None, decimal: str | None
         raise SaltusError("The file has no rows of numbers. Give a header of names, then one row of numbers a line.")
     split = max(splits, key=lambda split: split.plausibility(needs_header))
     # Where a header is optional, a line of another width above the data is a title.
-    header = split.header if needs_header or len(split.header) == len(split.numeric) else []
+    header = split.header if needs_header or split.fits_header else []
     if needs_header and not header:
         raise SaltusError(
             f"Line {split.start + 1} holds numbers, with no header above. Add a line that names each column."
         )
     decimal = decimal or _decimal_mark(split)
-    return Layout(split.separator, decimal, header, split.start, split.width)
+    above = split.rows[split.start - 2] if split.start > 1 else []
+    return Layout(split.separator, decimal, header, above, split.start, split.width)
 
 
 class _Split:
@@ -62,12 +67,15 @@ class _Split:
         self.header = _cells(lines[self.start - 1].lstrip("#%"), separator) if self.start else []
         self.header = _without_empty_end(self.header)
         self.width = max(map(len, [self.header, *cells[self.start :]]), default=0)
+        data = [i for i in range(self.start, len(lines)) if self.rows[i]]
+        self.regular = 2 * sum(len(cells[i]) >= len(self.header) and any(patterns[i]) for i in data) > len(data)
+        self.fits_header = bool(data) and len(self.numeric) <= len(self.header) <= max(len(cells[i]) for i in data)
 
     def plausibility(self, needs_header: bool) -> tuple[bool, ...]:
-        several, fits = len(self.numeric) > 1, len(self.header) == len(self.numeric)
-        if needs_header:
-            return several and fits, several and len(self.header) > 1, fits
-        return several and fits, several and all(self.numeric), fits
+        """Best is a table of several columns under as many names. The later tests pick the clearest refusal."""
+        several, named, fits = len(self.numeric) > 1, len(self.header) > 1, len(self.header) == len(self.numeric)
+        rough = several and (named if needs_header else all(self.numeric))
+        return several and fits and self.regular, named and self.regular and self.separator != " ", rough, fits
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -41,6 +41,8 @@ def read_members(
     with located(path):
         table = read_table(Path(path), separator, decimal, encoding, needs_header=True)
         known = [name for name in (*value_names(model), *further) if name not in map(str, model.inputs)]
+        if len(above := table.above_header) == len(table.names) and all(find_name(cell, known) for cell in above):
+            raise SaltusError(f"Line {table.header_line} is a second header, such as a row of units. Remove it.")
         ignore = ignore if isinstance(ignore, list | tuple) else [ignore]
         ignored = {match_name(as_text(name, "A column to ignore"), table.names, "column") for name in ignore}
         renamed = match_keys(as_table(rename or {}), table.names, "column")
@@ -86,7 +88,7 @@ def read_signal(
         if not names:
             raise SaltusError("The table has one column. Add a column of times, or give the interval between samples.")
         if column is None and len(names) > 1:
-            raise SaltusError(f"The signal could be any of {names}. Say which, as in column = {names[-1]!r}.")
+            raise SaltusError(f"The signal could be any of {names}. Say which, as in column = {names[0]!r}.")
         chosen = names[0] if column is None else _column(column, table)
         if interval is None and chosen == clock:
             raise SaltusError(f"The column {chosen!r} is taken as the times. Say which holds them, as in time = 2.")

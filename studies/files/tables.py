@@ -1,6 +1,8 @@
 """Reading columns of numbers from CSV and other delimited text, Parquet or netCDF."""
 
 import csv
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -27,6 +29,8 @@ class Table:
     frame: pd.DataFrame
     row_word: str = "Row"
     decimal: str = "."
+    above_header: Sequence[str] = ()
+    header_line: int = 0
 
     @property
     def names(self) -> list[str]:
@@ -90,7 +94,10 @@ def read_table(
     if table.frame.empty:
         raise SaltusError("The table is empty. Give it at least one row of numbers.")
     if repeated := list(table.frame.columns[table.frame.columns.duplicated()]):
-        raise SaltusError(f"The column {repeated[0]!r} is there twice. Remove or rename one.")
+        where = f" in the header, line {table.header_line}" if table.header_line else ""
+        raise SaltusError(
+            f"The name {repeated[0]!r} comes twice{where}. Give each column its own, and remove any row of units."
+        )
     return table
 
 
@@ -111,13 +118,11 @@ def _read_text(path: Path, separator: str | None, decimal: str | None, encoding:
                 skip_blank_lines=False,
                 keep_default_na=False,
                 na_values=[""],
-                float_precision="round_trip",
                 low_memory=False,
             )
         except pd.errors.ParserError as error:
-            raise SaltusError(
-                f"Counting from line {layout.skipped + 1}: {str(error).strip()}. Correct that row."
-            ) from None
+            reason = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + layout.skipped), str(error).strip())
+            raise SaltusError(f"{reason}. Give each row as many cells as the header, and close each quote.") from None
     frame = frame.set_axis(frame.index + layout.skipped + 1).dropna(how="all")
     named = dict(enumerate(layout.header))
     frame = frame[[i for i in frame.columns if named.get(i) or frame[i].notna().any()]]
@@ -126,7 +131,8 @@ def _read_text(path: Path, separator: str | None, decimal: str | None, encoding:
             f"Line {beyond.index[0]} has more cells than the {len(named)} names on line {layout.skipped}. "
             "Name every column; with decimal commas, separate the cells by semicolons."
         )
-    return Table(frame.rename(columns=lambda i: named.get(i) or f"column {i + 1}"), "Line", layout.decimal)
+    frame = frame.rename(columns=lambda i: named.get(i) or f"column {i + 1}")
+    return Table(frame, "Line", layout.decimal, layout.above, layout.skipped)
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
