@@ -15,7 +15,7 @@ def swept_dimensions(result: Dataset) -> list[str]:
 
 def drawn_names(result: Dataset) -> list[str]:
     """The variables that hold a start or a parameter which differs between members."""
-    names = []
+    names: list[str] = []
     for entry in json.loads(result.attrs.get("saltus_values", "[]")):
         if isinstance(entry["value"], dict) and entry["value"]["kind"] in _PER_MEMBER_KINDS:
             names += [entry["name"]] if isinstance(entry["name"], str) else entry["name"]

@@ -1,5 +1,7 @@
 """Figures of members over time: trajectories, kept section crossings and event logs."""
 
+import math
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -38,8 +40,9 @@ def trajectories(result: Dataset, dimension: str) -> Figure:
     shown = pick_members(result, shown_members(result.status, _MOST_MEMBERS, 1), names + logs)
     colours = {code: flag_colours(shown.status)[name] for name, code in flag_codes(shown.status).items()}
     clock = label(result.time) if dimension == "output_time" else "crossing kept"
-    figure, grid = panels(len(names), columns=1 if len(names) <= 2 else 2, sharex=True)
-    figure.set_size_inches(8.5 if len(names) <= 2 else 11, max(4.0, 0.8 + 1.7 * grid[0].get_gridspec().nrows))
+    columns = 1 if len(names) <= 4 else 2
+    figure, grid = panels(len(names), columns, sharex=True)
+    figure.set_size_inches(6 + 2.5 * columns, 1.4 + 1.7 * math.ceil(len(names) / columns))
     for axes, name in zip(grid, names, strict=True):
         quantity = name.removeprefix("trajectory_")
         axes.set(xlabel=clock, ylabel=label(result[name], quantity))

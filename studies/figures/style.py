@@ -79,7 +79,7 @@ def outcome_colours(names: Iterable[str]) -> dict[str, str]:
     fixed = {name: _FIXED_COLOURS[name] for name in names if name in _FIXED_COLOURS}
     free = [colour for colour in PALETTE if colour not in fixed.values()]
     # Past the end of the palette it starts again, paler each time.
-    spare = (to_hex([1 - (1 - part) / turn for part in to_rgb(colour)]) for turn in count(1) for colour in free)
+    spare = (_paler(colour, turn) for turn in count(1) for colour in free)
     return {name: fixed.get(name) or next(spare) for name in names}
 
 
@@ -100,3 +100,8 @@ def outcome_legend(figure: Figure, flags: DataArray, title: str = "outcome") -> 
     colours = flag_colours(flags)
     shares = {f"{name}  {percent(n / flags.size)}": colours[name] for name, n in count_flags(flags).items()}
     colour_legend(figure, shares, title)
+
+
+def _paler(colour: str, times: int) -> str:
+    red, green, blue = (1 - (1 - part) / times for part in to_rgb(colour))
+    return to_hex((red, green, blue)).upper()

@@ -27,7 +27,7 @@ def read_members(
     model: Model,
     *,
     rename: Mapping[str, str] | None = None,
-    ignore: Sequence[str] = (),
+    ignore: Any = (),
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -84,7 +84,7 @@ def read_signal(
             clock = _clock(names) if time is None else _column(time, table)
             names, times = [name for name in names if name != clock], _times(table, clock)
         else:
-            times = as_positive(interval, "interval") * np.arange(len(table.frame))
+            times = as_positive(interval, "interval") * np.arange(len(table.frame), dtype=np.float64)
         if not names:
             raise SaltusError("The table has one column. Add a column of times, or give the interval between samples.")
         if column is None and len(names) > 1:
