@@ -1,0 +1,1 @@
+"""Long runs: chunks on threads or a cluster, parts that survive a kill, shards, and summaries."""
