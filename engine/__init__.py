@@ -10,6 +10,12 @@ if TYPE_CHECKING:
     from saltus.description.model import Model as Model
     from saltus.ensemble.simulate import simulate as simulate
     from saltus.errors import SaltusError as SaltusError
+    from saltus.mechanics.contacts import Contact as Contact
+    from saltus.mechanics.contacts import Strike as Strike
+    from saltus.mechanics.lagrange import kinetic_energy as kinetic_energy
+    from saltus.mechanics.mechanism import Mechanism as Mechanism
+    from saltus.mechanics.variants import one_at_a_time as one_at_a_time
+    from saltus.mechanics.variants import without_slip as without_slip
     from saltus.storage.files import load as load
     from saltus.storage.files import save as save
     from saltus.values.kinds import Axis as Axis
@@ -25,8 +31,10 @@ __version__ = "0.1.0"
 # Loaded on first use, so that the command line answers before SymPy and numba are imported.
 _HOMES = {
     "Axis": "values.kinds",
+    "Contact": "mechanics.contacts",
     "Event": "description.events",
     "Grid": "values.kinds",
+    "Mechanism": "mechanics.mechanism",
     "Model": "description.model",
     "Noise": "values.kinds",
     "Normal": "values.kinds",
@@ -34,11 +42,15 @@ _HOMES = {
     "SaltusError": "errors",
     "Section": "description.events",
     "Signal": "values.kinds",
+    "Strike": "mechanics.contacts",
     "Uniform": "values.kinds",
     "load": "storage.files",
     "save": "storage.files",
+    "kinetic_energy": "mechanics.lagrange",
+    "one_at_a_time": "mechanics.variants",
     "simulate": "ensemble.simulate",
     "time": "description.expressions",
+    "without_slip": "mechanics.variants",
 }
 __all__ = list(_HOMES)
 
