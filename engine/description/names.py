@@ -10,7 +10,7 @@ STATUSES = ("finished", "converged", "zeno", "diverged", "event_limit", "step_li
 NUMERICAL_FAILURES = ("diverged", "event_limit", "step_limit")
 
 RESULT_NAMES = (
-    *("time", "mode", "events", "status", "member", "until", "zeno_time", "crossing", "crossings"),
+    *("time", "mode", "events", "status", "member", "until", "start_time", "zeno_time", "crossing", "crossings"),
     *("event", "event_time", "event_name", "event_mode", "output_time"),
 )
 

@@ -76,6 +76,8 @@ class Settings:
             raise SaltusError(f"tolerance is {self.tolerance}. Give one from {TOLERANCES[0]} to {TOLERANCES[1]}.")
         if self.keep > (self.crossings or 0):
             raise SaltusError(f"keep is {self.keep}, more than the {self.crossings or 0} crossings. Lower it.")
+        if self.keep and self.times is not None:
+            raise SaltusError("keep and times both fill the trajectory variables. Ask for one of them.")
         self._check_times()
 
     def _check_times(self) -> None:

@@ -174,6 +174,15 @@ def is_distribution(value: Any) -> bool:
     return hasattr(value, "ppf") and not callable(value) and not isinstance(value, type)
 
 
+def check_distribution(distribution: Any, name: str) -> Any:
+    if not isinstance(distribution, Uniform | Normal):
+        with np.errstate(all="ignore"):
+            median = distribution.ppf(0.5)
+        if np.ndim(median) or not np.isfinite(median):
+            raise SaltusError(f"The distribution of {name} has the median {median}. Give it valid scalar arguments.")
+    return distribution
+
+
 @dataclass(frozen=True)
 class PerEvent:
     """A parameter drawn at the start, and afresh after each firing of `event`, such as the next ground height."""
@@ -186,3 +195,4 @@ class PerEvent:
             raise SaltusError(
                 f"PerEvent needs Uniform, Normal or a frozen scipy.stats distribution, not {self.distribution!r}."
             )
+        check_distribution(self.distribution, "a PerEvent")

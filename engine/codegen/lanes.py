@@ -1,0 +1,200 @@
+"""Arithmetic on lanes: one number for each member of a pack.
+
+Code written with these operations runs in two ways. On NumPy values it computes. On `Lanes` it emits LLVM
+instructions on whole vectors, so it is vectorised by construction: there is no scalar remainder loop, and every lane
+goes through the same instructions. Python loops and conditions in such code are unrolled while it is traced.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+Value = Any  # Lanes while tracing; otherwise a float or an array
+
+DOUBLE, WORD, BIT = ir.DoubleType(), ir.IntType(64), ir.IntType(1)
+
+
+class Tracer:
+    """Emits operations on `width` lanes into one LLVM function."""
+
+    def __init__(self, builder: ir.IRBuilder, width: int) -> None:
+        self.builder, self.width = builder, width
+        self.real = self.vector(DOUBLE)
+        self.subroutines: dict[Callable[..., None], ir.Function] = {}
+
+    def vector(self, element: ir.Type) -> ir.Type:
+        return element if self.width == 1 else ir.VectorType(element, self.width)
+
+    def constant(self, element: ir.Type, value: Any) -> ir.Constant:
+        return ir.Constant(self.vector(element), value if self.width == 1 else [value] * self.width)
+
+    def operand(self, value: Value) -> ir.Value:
+        if isinstance(value, Lanes):
+            return value.code
+        return (
+            self.constant(BIT, bool(value))
+            if isinstance(value, bool | np.bool_)
+            else self.constant(DOUBLE, float(value))
+        )
+
+    def emit(self, instruction: str, *values: Value) -> "Lanes":
+        return Lanes(self, getattr(self.builder, instruction)(*map(self.operand, values)))
+
+    def compare(self, relation: str, left: Value, right: Value) -> "Lanes":
+        compare = self.builder.fcmp_unordered if relation == "!=" else self.builder.fcmp_ordered
+        return Lanes(self, compare(relation, self.operand(left), self.operand(right)))
+
+    def intrinsic(self, name: str, *values: Value) -> "Lanes":
+        module = self.builder.module
+        name = f"llvm.{name}.f64" if self.width == 1 else f"llvm.{name}.v{self.width}f64"
+        signature = ir.FunctionType(self.real, [self.real] * len(values))
+        function = module.globals.get(name) or ir.Function(module, signature, name)
+        return Lanes(self, self.builder.call(function, [self.operand(value) for value in values]))
+
+    def on_bits(self, instruction: str, left: Value, right: "Lanes | int") -> "Lanes":
+        """An integer instruction on the bit patterns of floats."""
+        words = [
+            self.constant(WORD, item)
+            if isinstance(item, int)
+            else self.builder.bitcast(self.operand(item), self.vector(WORD))
+            for item in (left, right)
+        ]
+        return Lanes(self, self.builder.bitcast(getattr(self.builder, instruction)(*words), self.real))
+
+
+def _operator(instruction: str, reflected: bool = False) -> Callable[["Lanes", Value], "Lanes"]:
+    return lambda self, other: self.tracer.emit(instruction, *((other, self) if reflected else (self, other)))
+
+
+def _relation(relation: str) -> Callable[["Lanes", Value], Any]:
+    return lambda self, other: self.tracer.compare(relation, self, other)
+
+
+class Lanes:
+    """A vector of floats or of truth values, in the function being traced."""
+
+    __slots__ = ("code", "tracer")
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to this class
+
+    def __init__(self, tracer: Tracer, code: ir.Value) -> None:
+        self.tracer, self.code = tracer, code
+
+    __add__ = __radd__ = _operator("fadd")
+    __mul__ = __rmul__ = _operator("fmul")
+    __and__ = __rand__ = _operator("and_")
+    __or__ = __ror__ = _operator("or_")
+    __xor__ = __rxor__ = _operator("xor")
+    __sub__, __rsub__ = _operator("fsub"), _operator("fsub", reflected=True)
+    __truediv__, __rtruediv__ = _operator("fdiv"), _operator("fdiv", reflected=True)
+    __lt__, __le__, __gt__, __ge__ = _relation("<"), _relation("<="), _relation(">"), _relation(">=")
+    __eq__, __ne__ = _relation("=="), _relation("!=")  # type: ignore[assignment]
+
+    def __neg__(self) -> "Lanes":
+        return self.tracer.emit("fsub", -0.0, self)
+
+    def __abs__(self) -> "Lanes":
+        return self.tracer.intrinsic("fabs", self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("Lanes differ from each other, so code cannot branch on them: use where().")
+
+
+class Rows:
+    """Memory that holds one vector of lanes in each row. `rows[k:]` is the same memory from row k on."""
+
+    def __init__(self, tracer: Tracer, pointer: ir.Value, offset: int = 0) -> None:
+        self.tracer, self.pointer, self.offset = tracer, pointer, offset
+
+    def address(self, row: int) -> ir.Value:
+        return self.tracer.builder.gep(self.pointer, [WORD(self.offset + row)], inbounds=True)
+
+    def __getitem__(self, row: int | slice) -> Value:
+        if isinstance(row, slice):
+            return Rows(self.tracer, self.pointer, self.offset + row.start)
+        return Lanes(self.tracer, self.tracer.builder.load(self.address(row), align=8))
+
+    def __setitem__(self, row: int, value: Value) -> None:
+        self.tracer.builder.store(self.tracer.operand(value), self.address(row), align=8)
+
+
+def scratch(like: Any, count: int) -> Any:
+    """Rows that last until the function returns."""
+    if not isinstance(like, Rows):
+        return np.empty(count)
+    builder = like.tracer.builder
+    with builder.goto_entry_block():
+        block = builder.alloca(ir.ArrayType(like.tracer.real, max(count, 1)))
+    return Rows(like.tracer, builder.bitcast(block, like.tracer.real.as_pointer()))
+
+
+def define(module: ir.Module, name: str, body: Callable[..., None], arguments: int, width: int) -> ir.Function:
+    """Trace `body`, which takes Rows, into an LLVM function."""
+    real = DOUBLE if width == 1 else ir.VectorType(DOUBLE, width)
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [real.as_pointer()] * arguments), name)
+    function.attributes.add("nounwind")
+    tracer = Tracer(ir.IRBuilder(function.append_basic_block()), width)
+    body(*(Rows(tracer, argument) for argument in function.args))
+    tracer.builder.ret_void()
+    return function
+
+
+def call(body: Callable[..., None], *rows: Any) -> None:
+    """Run `body` on rows, tracing it only once: a flow inlined into every stage compiles and runs slower."""
+    if not isinstance(rows[0], Rows):
+        return body(*rows)
+    tracer = rows[0].tracer
+    if body not in tracer.subroutines:
+        module = tracer.builder.module
+        tracer.subroutines[body] = define(module, module.get_unique_name("subroutine"), body, len(rows), tracer.width)
+        tracer.subroutines[body].linkage = "internal"
+    tracer.builder.call(tracer.subroutines[body], [item.address(0) for item in rows])
+
+
+def tracer_of(*values: Value) -> Tracer | None:
+    return next((value.tracer for value in values if isinstance(value, Lanes)), None)
+
+
+def where(condition: Value, then: Value, otherwise: Value) -> Value:
+    tracer = tracer_of(condition, then, otherwise)
+    return tracer.emit("select", condition, then, otherwise) if tracer else np.where(condition, then, otherwise)[()]
+
+
+def fma(a: Value, b: Value, c: Value) -> Value:
+    """a·b + c, in one rounding where the processor can. No other operation is ever fused or reordered."""
+    tracer = tracer_of(a, b, c)
+    return tracer.intrinsic("fmuladd", a, b, c) if tracer else a * b + c
+
+
+def divide(a: Value, b: Value) -> Value:
+    """a / b, which is infinite or NaN for b = 0 even when both are plain floats."""
+    return a / b if tracer_of(a, b) else np.divide(a, b)
+
+
+def sqrt(x: Value) -> Value:
+    return x.tracer.intrinsic("sqrt", x) if isinstance(x, Lanes) else np.sqrt(x)
+
+
+def floor(x: Value) -> Value:
+    return x.tracer.intrinsic("floor", x) if isinstance(x, Lanes) else np.floor(x)
+
+
+def minimum(*values: Value) -> Value:
+    """The least value. A NaN is passed over, except in the last place."""
+    return reduce(lambda a, b: where(a < b, a, b), values)
+
+
+def maximum(*values: Value) -> Value:
+    """The greatest value. A NaN is passed over, except in the last place."""
+    return reduce(lambda a, b: where(a > b, a, b), values)
+
+
+def dot(weights: Iterable[float], values: Sequence[Value]) -> Value:
+    """Σ weight·value, where a weight of zero costs nothing and does not read its value."""
+    total = None
+    for index, weight in enumerate(weights):
+        if weight:
+            total = values[index] * float(weight) if total is None else fma(values[index], float(weight), total)
+    return 0.0 if total is None else total

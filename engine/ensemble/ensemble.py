@@ -1,0 +1,145 @@
+"""An ensemble: a model, its values and its settings, checked and ready to run any range of members."""
+
+import dataclasses
+import math
+import threading
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from saltus.codegen.evaluate import evaluator
+from saltus.description.model import Model
+from saltus.ensemble import pilot
+from saltus.ensemble.assignment import Assignment, by_name
+from saltus.ensemble.columns import Columns, read_columns
+from saltus.ensemble.settings import Settings
+from saltus.errors import SaltusError, suggest
+from saltus.kernel import layout as at
+from saltus.kernel.chunk import Chunk, Orders
+from saltus.kernel.cpu import run_chunk
+from saltus.kernel.program import Program
+from saltus.values.kinds import Floats
+from saltus.values.members import Members
+
+
+class Ensemble:
+    """Building one refuses bad input, and runs the pilot that fixes `settings.step`. It can be pickled.
+
+    `shape` gives the result's dimensions, and members are numbered through them in C order.
+    """
+
+    def __init__(self, model: Model, values: Mapping[Any, Any], settings: Settings) -> None:
+        if not isinstance(model, Model):
+            hint = "Call it, as in compass_biped()." if callable(model) else "Build one with saltus.Model."
+            raise SaltusError(f"The model is a {type(model).__name__}. {hint}")
+        self.model, self.values, self.settings = model, by_name(values), settings
+        self.assignment = Assignment(model, self.values, settings)
+        self.outputs = self._outputs()
+        limits = {name: value for name in ("start_time", "until") if np.ndim(value := getattr(settings, name))}
+        self.members = Members(self.assignment.numbers | limits, settings.samples, settings.sampling, settings.seed)
+        self.shape = {self.variable(name): len(axis) for name, axis in self.members.axes.items()}
+        self.shape["member"], self.size = self.members.count, self.members.size
+        self.orders = Orders(
+            tolerance=settings.tolerance,
+            start_mode=list(model.modes).index(self._start_mode()),
+            max_events=settings.max_events,
+            max_steps=settings.max_steps or 0,
+            crossings=settings.crossings or 0,
+            keep=settings.keep,
+            log_length=settings.record_events,
+            times=np.empty(0) if settings.times is None else settings.times,
+            sources=self.assignment.sources,
+        )
+        # Steps computed in lanes that held a member, and in all lanes, by `run` in this process.
+        self.lane_steps = np.zeros(2, np.int64)
+        if settings.step is None:
+            self.settings = settings.replace(step=self._pilot())
+
+    def variable(self, name: str) -> str:
+        """What the results call a value that varies."""
+        return f"initial_{name}" if name in self.assignment.starts else name
+
+    @property
+    def program(self) -> Program:
+        given = self.assignment
+        laws = tuple(
+            (name, tuple(law.items()) if isinstance(law, Mapping) else law) for name, law in given.laws.items()
+        )
+        return _program(
+            self.model, laws, tuple(given.constants), tuple(given.held), self.outputs, bool(self.orders.crossings)
+        )
+
+    def run(self, start: int, stop: int, interrupt: threading.Event | None = None) -> Columns:
+        """Run members `start` to `stop` in this thread. Setting `interrupt` raises kernel.cpu.Interrupted soon."""
+        values, index = self.members.between(start, stop)
+        chunk = Chunk(self.program, self.orders, len(index), self._for_kernel(values, index))
+        self.lane_steps += run_chunk(chunk, interrupt)
+        varied = {self.variable(name): values[name] for name in (*self.members.arrays, *self.members.drawn)}
+        return varied | read_columns(chunk, values)
+
+    def _for_kernel(self, values: Mapping[str, Any], index: Any) -> dict[str, Any]:
+        settings = self.settings
+        start, until = values.get("start_time", settings.start_time), values.get("until", settings.until)
+        extra = {
+            " start_time": start,
+            " until": until,
+            " draw_index": index,
+            " period": math.inf,
+            " step": settings.step,
+        }
+        for source in self.orders.sources:
+            if source.kind == at.SIGNAL:
+                extra[source.parameter] = values.get(source.parameter.removesuffix(" 0"), 0)
+        if settings.crossings:
+            drawn = {source.parameter: None for source in self.orders.sources}
+            *state, extra[" period"] = _embedding(self.model)({**values, **drawn, "time": start})
+            if not np.all(extra[" period"] > 0):
+                raise SaltusError(
+                    f"The section's period is {np.min(extra[' period'])} for some members. Keep it above 0."
+                )
+            extra |= dict(zip(map(str, self.model.states), state, strict=True))
+        return {**values, **extra}
+
+    def _pilot(self) -> float:
+        values, index = self.members.scattered(pilot.MEMBERS)
+        values = self._for_kernel(values, index)
+        starts = np.broadcast_to(values[" start_time"], index.shape)
+
+        def trial(members: Any, steps: Floats, spans: Floats, most: int) -> tuple[Floats, Floats]:
+            own = {name: value[members] if np.ndim(value) else value for name, value in values.items()}
+            orders = dataclasses.replace(self.orders, max_steps=most, keep=0, log_length=0, times=np.empty(0))
+            chunk = Chunk(self.program, orders, len(members), own | {" step": steps, " until": starts[members] + spans})
+            run_chunk(chunk)
+            return chunk.parts["finals"][at.FINAL_TIME] - starts[members], chunk.parts["finals"][at.FINAL_STEPS]
+
+        return pilot.choose_step(values[" until"] - starts, trial)
+
+    def _outputs(self) -> tuple[str, ...]:
+        wanted, known = self.settings.outputs, self.model.outputs
+        for name in set(wanted or ()) - set(known):
+            raise SaltusError(f"The model has no output {name!r}. {suggest(name, known)}")
+        if wanted is None:
+            return () if self.settings.crossings else tuple(known)
+        return tuple(name for name in known if name in wanted)
+
+    def _start_mode(self) -> str:
+        model, mode = self.model, self.settings.start_mode
+        if mode is None and self.settings.crossings and model.section:
+            mode = next((event.target for event in model.events if event.name == model.section.event), None)
+        if mode is not None and mode not in model.modes:
+            raise SaltusError(f"start_mode is {mode!r}, which the model lacks. {suggest(mode, model.modes)}")
+        return mode or next(iter(model.modes))
+
+
+@lru_cache(maxsize=256)
+def _program(model: Model, laws: tuple[Any, ...], *rest: Any) -> Program:
+    return Program(model, {name: dict(law) if isinstance(law, tuple) else law for name, law in laws}, *rest)
+
+
+@lru_cache(maxsize=256)
+def _embedding(model: Model) -> Callable[[Mapping[str, Any]], list[Floats]]:
+    """The state on the section from its coordinates, and then the section's period."""
+    assert model.section
+    return evaluator(model, [*model.section.embed.values(), model.section.period or math.inf])

@@ -1,0 +1,40 @@
+"""Choosing the step: the one with which a few members get through their first stretch in the fewest steps.
+
+Every step is checked against the tolerance whatever its size, so the choice decides the cost and not the accuracy.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from saltus.values.kinds import Floats
+
+MEMBERS = 16
+# Steps that each member takes to show its time scale.
+STRETCH = 200
+# However easy the flow, guards are sampled in at least this many steps.
+FEWEST_STEPS = 32
+# Multiples of the mean step in that stretch: close together where the best one usually lies.
+LADDER = np.array([2.0**-12, 2.0**-5, *(2 ** (np.arange(-1, 10) / 4)), 8, 32, 256])
+# Of steps that cost nearly the same, the shortest is taken, as it is the most accurate.
+NEARLY = 1.02
+
+# (members, their steps, how long each runs at most, the most steps) -> (how long each ran, the steps it took)
+Trial = Callable[[Floats, Floats, Floats, int], tuple[Floats, Floats]]
+
+
+def choose_step(spans: Floats, trial: Trial) -> float:
+    """`spans` are the times that the pilot's members may run for."""
+    members = np.arange(len(spans))
+    longest = float(np.median(spans[spans > 0])) / FEWEST_STEPS if spans.any() else 1.0
+    first = min(longest, 1024.0)
+    reached, taken = trial(members, np.full(len(spans), first), spans, STRETCH)
+    if not (moved := (reached > 0) & (taken > 0)).any():
+        return min(first, 1.0)
+    candidates = np.unique(np.minimum(np.median(reached[moved] / taken[moved]) * LADDER, longest))
+    # The margin lets a member that ended at an event reach that event again.
+    chosen, limits = members[moved], np.minimum(reached * (1 + 1e-6), spans)[moved]
+    tiled = [np.tile(column, len(candidates)) for column in (chosen, limits)]
+    _, cost = trial(tiled[0], np.repeat(candidates, len(chosen)), tiled[1], 2 * int(taken.max()) + FEWEST_STEPS)
+    totals = cost.reshape(len(candidates), -1).sum(axis=1)
+    return float(candidates[np.argmax(totals <= NEARLY * totals.min())])

@@ -1,0 +1,33 @@
+"""Small things that all of the logic uses."""
+
+from saltus.kernel import layout as at
+from saltus.kernel.jit import Lane, Member, inlined
+from saltus.kernel.layout import Job
+
+
+@inlined
+def now(z: Lane) -> float:
+    return float(z[at.ORIGIN] + z[at.ELAPSED] * z[at.STEP])
+
+
+@inlined
+def pace(z: Lane) -> float:
+    """The unit of small times. A flow that is a polynomial allows a step far longer than its own time scale."""
+    return float(min(z[at.STEP], 1.0))
+
+
+@inlined
+def window(z: Lane, time: float) -> float:
+    """Things that happen within this of each other coincide."""
+    return float(at.ROUNDING * max(abs(time), pace(z)))
+
+
+@inlined
+def task_of(mode: int, kind: int) -> int:
+    return mode * at.TASKS_PER_MODE + kind
+
+
+@inlined
+def given(me: Member, job: Job, column: int) -> float:
+    """This member's entry in a column of the starts."""
+    return float(job.heap[job.plan.starts + column * job.plan.members + me.index])

@@ -1,0 +1,229 @@
+"""The logic of an instant: which events fire there, in what order, and when it is over. See docs/events.md."""
+
+from math import inf, isfinite, nan
+
+from saltus.kernel import layout as at
+from saltus.kernel.common import given, task_of, window
+from saltus.kernel.guards import forget_guards, is_pushing, mark_fired, recall_guards, reject, update_guard
+from saltus.kernel.inputs import hold_inputs, next_strobe, redraw, refill_budget
+from saltus.kernel.jit import Lane, Member, Notes, inlined, logic
+from saltus.kernel.layout import Job
+from saltus.kernel.members import finish, log_event, next_sample_time, note_outputs, record_crossing
+from saltus.kernel.scan import trace_row
+from saltus.kernel.zeno import time_to_accumulation
+
+# This many firings with no time passing are accumulation; twice as many end the member, whatever its zeno modes.
+MOST_FIRINGS = 1000
+# The last correction to an event's time is linear, which is exact to rounding within this share of the step.
+LINEAR = 1e-8
+# A member's scale is no less than this over the tolerance: below it, rounding in a model's own constants shows.
+SMALLEST_ERROR = 1e-15
+NEVER = 1 << 40
+
+
+@logic
+def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
+    """Put a new member in a lane, and return its first task."""
+    plan = job.plan
+    me.index, me.mode, me.events, me.crossings, me.samples = index, plan.start_mode, 0, 0, 0
+    me.opening, me.entering, me.cursor, me.firings, me.forced, me.pending = 0, 1, 0, 0, at.NONE, 0
+    me.aside, me.anchor, me.seen, me.since, me.patience, me.haven = at.NONE, at.NONE, 0, 2, 2, at.NONE
+    me.residual, me.skipped, me.strobes, me.anchor_time, me.gap, me.ratio, me.zeno_time = (
+        0.0,
+        0.0,
+        0.0,
+        0.0,
+        0.0,
+        0.0,
+        nan,
+    )
+    for i in range(plan.states):
+        z[at.STATE + i] = given(me, job, at.START_STATE + i)
+    for k in range(plan.varying):
+        z[int(job.heap[plan.varying_rows + k])] = given(me, job, at.START_STATE + plan.states + k)
+    for output in range(plan.outputs):
+        z[plan.lows + output], z[plan.highs + output] = inf, -inf
+        z[plan.watched + plan.guards + output] = nan
+    for k in range(plan.coordinates):
+        notes[plan.note_section + plan.coordinates + 1 + k] = nan
+    time = given(me, job, at.START_TIME)
+    z[at.ORIGIN], z[at.ELAPSED], z[at.SIZE], z[at.SLACK], z[at.BUDGET] = time, 0.0, 1.0, 0.0, plan.max_steps
+    z[at.SCALE] = SMALLEST_ERROR / z[at.TOLERANCE]
+    while next_sample_time(me, job) < time - window(z, time):
+        me.samples += 1
+    for source in range(plan.sources):
+        notes[plan.note_sources + source] = 0.0
+    redraw(z, me, notes, job, at.NONE)
+    hold_inputs(z, me, notes, job, time)
+
+    forget_guards(notes, job)
+    mode = job.modes[me.mode]
+    for slot in range(mode.guard_count):
+        # A start on the section is just after its event, which must not count the start as a crossing.
+        guard = job.guards[mode.first_guard + slot]
+        if guard.on_section and not guard.stoppable:
+            mark_fired(notes, job, guard.group, nan)
+    return task_of(me.mode, at.EXAMINE_TASK)
+
+
+@inlined
+def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
+    """Fire the first event that is due, or else end the instant."""
+    plan, mode = job.plan, job.modes[me.mode]
+    if me.opening:
+        if not _polish(z, me, job):
+            return task_of(me.mode, at.ARRIVE_TASK)
+        if abs(z[at.STOP] - z[at.ORIGIN]) <= window(z, z[at.ORIGIN]):
+            z[at.ORIGIN] = z[at.STOP]
+        note_outputs(z, job, plan.watched + plan.guards, 1)
+        recall_guards(z, me, notes, job)
+        me.opening, me.entering, me.cursor, me.firings = 0, 0, NEVER, 0
+
+    inside, chosen, undecided = z[at.INSIDE] != 0.0 or not me.entering, at.NONE, False
+    for index in range(mode.first_event, mode.end_event):
+        slot = job.events[index].slot
+        due = index >= me.cursor
+        if slot != at.NONE:
+            due, waits = update_guard(z, me, notes, job, slot)
+            due, undecided = due and inside, undecided or waits
+        if due and z[plan.whens + index - mode.first_event] != 0.0:
+            chosen = index if chosen == at.NONE else chosen
+        elif due and slot != at.NONE:
+            reject(z, me, notes, job, slot)
+    me.skipped = 0.0
+    if chosen != at.NONE:
+        return _fire(z, me, notes, job, chosen)
+    if not inside:
+        return finish(z, me, notes, job, at.OUTSIDE_DOMAIN)
+    return _close(z, me, notes, job, undecided)
+
+
+@inlined
+def _polish(z: Lane, me: Member, job: Job) -> bool:
+    """Newton's method on the guard that was aimed at, or on one just before it. False asks for another round."""
+    plan, mode = job.plan, job.modes[me.mode]
+    me.residual = 0.0
+    if me.forced == at.NONE:
+        return True
+    shift, reach, aimed = inf, 2.0 * z[at.REACH] * me.length, me.forced
+    for slot in range(mode.guard_count):
+        side, rate = z[plan.sides + slot], z[trace_row(job, slot) + at.RATE]
+        if side * rate < 0.0 and abs(z[plan.watched + slot]) <= reach * abs(rate):
+            wait = -z[plan.watched + slot] / rate
+            if wait < shift and (side > 0.0 or not job.guards[mode.first_guard + slot].directed):
+                shift, me.forced = wait, slot
+    row = trace_row(job, me.forced)
+    if shift < inf and abs(z[plan.watched + aimed]) <= reach * abs(z[trace_row(job, aimed) + at.RATE]):
+        if abs(shift) > LINEAR * me.length:
+            if me.polishes < 3:
+                me.polishes, z[at.SHIFT] = me.polishes + 1, shift
+                return False
+        else:
+            z[at.ORIGIN] += shift
+            for i in range(plan.states):
+                z[at.STATE + i] += shift * z[plan.rates + i]
+            for slot in range(mode.guard_count):
+                z[plan.watched + slot] += shift * z[trace_row(job, slot) + at.RATE]
+    else:
+        me.forced, row = aimed, trace_row(job, aimed)
+    # What is left of the guard still counts as zero after the reset, unless the guard has jumped.
+    left = abs(z[plan.watched + me.forced])
+    if left <= at.SAFETY * z[at.TOLERANCE] * max(z[at.SCALE], z[row + at.MAGNITUDE]):
+        me.residual = 2.0 * left + min(0.125 * window(z, z[at.ORIGIN]) * abs(z[row + at.RATE]), z[at.TOLERANCE])
+    return True
+
+
+@inlined
+def _fire(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
+    event = job.events[index]
+    if event.zeno != at.NONE:
+        me.haven, me.haven_at = event.zeno, me.events
+    if me.firings >= MOST_FIRINGS and me.firings % 100 == 0:
+        return _accumulate(z, me, notes, job)
+    me.event, me.shift = index, 0.0
+    if event.slot != at.NONE:
+        group = job.guards[job.modes[me.mode].first_guard + event.slot].group
+        if event.slot == me.forced and is_pushing(notes, job, group):
+            return _accumulate(z, me, notes, job)
+        me.shift = z[trace_row(job, event.slot) + at.RATE]
+        mark_fired(notes, job, group, me.shift)
+    if me.events >= job.plan.max_events:
+        return finish(z, me, notes, job, at.EVENT_LIMIT)
+    if me.events < job.plan.log_length:
+        log_event(z, me, job, False)
+    return int(job.plan.modes * at.TASKS_PER_MODE + index) if event.resets else after_reset(z, me, notes, job)
+
+
+@logic
+def after_reset(z: Lane, me: Member, notes: Notes, job: Job) -> int:
+    plan, event = job.plan, job.events[me.event]
+    if me.events < plan.log_length:
+        log_event(z, me, job, True)
+    me.events, me.firings, me.forced, me.entering = me.events + 1, me.firings + 1, at.NONE, 1
+    me.cursor = me.event + 1 if event.slot == at.NONE and event.target == me.mode else 0
+    me.mode = event.target
+    total = 0.0
+    for i in range(plan.states):
+        total += z[at.STATE + i]
+    if not isfinite(total):
+        return finish(z, me, notes, job, at.DIVERGED)
+    if event.status != at.NONE:
+        return finish(z, me, notes, job, event.status)
+    if plan.sources:
+        redraw(z, me, notes, job, event.name)
+    me.pending |= event.name == plan.section_event
+    if event.slot != at.NONE:
+        me.skipped = time_to_accumulation(z, me, notes, job, abs(me.shift), notes[plan.note_bands + event.slot])
+        if me.skipped > 0.0:
+            z[at.ORIGIN] += me.skipped
+            return _accumulate(z, me, notes, job)
+    z[at.SLACK] = me.residual
+    return task_of(me.mode, at.EXAMINE_TASK)
+
+
+@logic
+def _accumulate(z: Lane, me: Member, notes: Notes, job: Job) -> int:
+    """Enter the zeno mode of the latest event in the cycle that has one, or end there."""
+    me.zeno_time, me.firings = z[at.ORIGIN], me.firings + 101 - me.firings % 100
+    if me.haven == at.NONE or me.events - me.haven_at > me.patience + 1 or me.firings > 2 * MOST_FIRINGS:
+        return finish(z, me, notes, job, at.ZENO)
+    me.mode, me.haven, me.anchor, me.forced, me.entering, me.cursor = me.haven, at.NONE, at.NONE, at.NONE, 1, 0
+    forget_guards(notes, job)
+    z[at.SLACK] = me.residual
+    return task_of(me.mode, at.EXAMINE_TASK)
+
+
+@inlined
+def _close(z: Lane, me: Member, notes: Notes, job: Job, undecided: bool) -> int:
+    """Nothing more fires here, unless the next step shows an `undecided` guard leaving zero the wrong way."""
+    plan, time = job.plan, z[at.ORIGIN]
+    after, end = time + window(z, time), given(me, job, at.UNTIL)
+    stopped, me.forced, me.entering, me.cursor = z[at.STOP] <= after, at.NONE, 0, NEVER
+    if stopped and next_strobe(me, job) <= after:
+        me.strobes, me.pending = me.strobes + 1.0, 1
+    if me.pending:
+        for k in range(plan.coordinates):
+            notes[plan.note_section + k] = z[plan.section + k]
+        notes[plan.note_section + plan.coordinates] = z[at.SETTLED]
+        if end <= after or not undecided:
+            me.pending = 0
+            if record_crossing(z, me, notes, job):
+                return at.DONE
+    if end <= after:
+        z[at.ORIGIN] = end
+        return finish(z, me, notes, job, at.FINISHED)
+    if stopped:
+        hold_inputs(z, me, notes, job, time)
+        if plan.sources:  # an input may have jumped, and taken a guard through zero
+            me.opening, z[at.SLACK] = 1, 0.0
+            return task_of(me.mode, at.EXAMINE_TASK)
+
+    z[at.SIZE], z[at.LIMIT], z[at.ALARM] = 1.0, inf, -inf if me.pending else next_sample_time(me, job)
+    refill_budget(z, me, job, time)
+    if job.modes[me.mode].still:
+        if z[at.STOP] == inf:
+            if me.pending and record_crossing(z, me, notes, job):
+                return at.DONE
+            return finish(z, me, notes, job, at.CONVERGED)
+        z[at.SIZE] = 2.0**100  # nothing changes, so one step reaches the stop
+    return task_of(me.mode, at.STEP_TASK)

@@ -1,0 +1,61 @@
+"""Quintic polynomials on [0, 1], given by their six Bernstein coefficients."""
+
+from saltus.kernel.jit import inlined, logic
+
+Quintic = tuple[float, float, float, float, float, float]
+
+
+@inlined
+def powers(b: Quintic) -> Quintic:
+    """The same polynomial by its coefficients of 1, θ, θ², ..."""
+    d0, d1, d2, d3, d4 = b[1] - b[0], b[2] - b[1], b[3] - b[2], b[4] - b[3], b[5] - b[4]
+    e0, e1, e2, e3 = d1 - d0, d2 - d1, d3 - d2, d4 - d3
+    f0, f1, f2 = e1 - e0, e2 - e1, e3 - e2
+    return b[0], 5.0 * d0, 10.0 * e0, 10.0 * f0, 5.0 * (f1 - f0), (f2 - f1) - (f1 - f0)
+
+
+@inlined
+def derivative(p: Quintic) -> Quintic:
+    return p[1], 2.0 * p[2], 3.0 * p[3], 4.0 * p[4], 5.0 * p[5], 0.0
+
+
+@inlined
+def value(p: Quintic, x: float) -> float:
+    square = x * x
+    return (p[0] + p[1] * x) + square * ((p[2] + p[3] * x) + square * (p[4] + p[5] * x))
+
+
+@inlined
+def turns(b: Quintic, flat: float) -> tuple[int, float]:
+    """How often the coefficients change direction, which bounds the extrema, and the direction that they start in."""
+    count, first, last = 0, 0.0, 0.0
+    for edge in (b[1] - b[0], b[2] - b[1], b[3] - b[2], b[4] - b[3], b[5] - b[4]):
+        if abs(edge) > flat:
+            direction = 1.0 if edge > 0.0 else -1.0
+            count += direction == -last
+            first, last = direction if first == 0.0 else first, direction
+    return count, first
+
+
+@logic
+def root(p: Quintic, low: float, high: float, side: float) -> float:
+    """The one zero between `low`, where p has the sign `side`, and `high`.
+
+    Bisection keeps the bracket, and Newton's guess replaces the midpoint whenever it lies inside.
+    """
+    slope, at_low, at_high = derivative(p), value(p, low), value(p, high)
+    x = low + (high - low) * at_low / (at_low - at_high)
+    for _ in range(64):
+        if not low < x < high:
+            x = 0.5 * (low + high)
+        height = value(p, x)
+        if side * height > 0.0:
+            low = x
+        else:
+            high = x
+        change = height / value(slope, x)
+        x -= change
+        # Newton's method squares this, to below the polynomial's own error.
+        if abs(change) <= 1e-5 * x and low <= x <= high:
+            return x
+    return high

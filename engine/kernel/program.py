@@ -1,0 +1,197 @@
+"""A model as the kernel sees it: tables of its modes and events, and generated code for each task."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from saltus.codegen.lowering import Lowering
+from saltus.codegen.source import load_source, write_source
+from saltus.description.events import Event
+from saltus.description.expressions import ByMode, branches, in_mode, symbols_in
+from saltus.description.model import Model
+from saltus.kernel import layout as at
+from saltus.kernel.layout import Layout
+from saltus.kernel.tasks import ModeTasks, ResetTask
+
+_MODE_TASKS = {
+    at.STEP_TASK: "step",
+    at.ARRIVE_TASK: "arrive",
+    at.EXAMINE_TASK: "examine",
+    at.COMMIT_TASK: "commit",
+    at.PREPARE_TASK: "prepare",
+}
+
+
+@dataclass(frozen=True)
+class Unit:
+    """What is compiled together: a mode's tasks, or one reset. `names` are the methods of `tasks()`, by task."""
+
+    source: str
+    names: Mapping[int, str]
+    tasks: Callable[[Any], object]
+
+    def bodies(self) -> dict[int, Any]:
+        tasks = self.tasks(load_source(self.source))
+        return {task: getattr(tasks, name) for task, name in self.names.items()}
+
+
+class Program:
+    """A model closed by its input laws. Nothing here depends on a number that a run is given.
+
+    `laws` gives each input, and each further name that laws use, as a formula. `constants` are the parameter rows
+    that hold still between events, and `held` those that change at the knots of a signal or a noise.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        laws: Mapping[str, ByMode],
+        constants: Sequence[str],
+        held: Sequence[str],
+        outputs: Sequence[str],
+        on_section: bool,
+    ) -> None:
+        self.model, self.outputs, self.parameters = model, tuple(outputs), (*constants, *held)
+        self.section = model.section if on_section else None
+        self.mode_names = list(model.modes)
+        self.by_mode: dict[str, list[Event]] = {mode: [] for mode in model.modes}
+        for event in model.events:
+            self.by_mode[event.mode].append(event)
+        self.events = [event for events in self.by_mode.values() for event in events]
+        self._formulas = {**{symbol.name: value for symbol, value in model.definitions.items()}, **laws}
+        self._loads = {
+            "time": ("t", False),
+            **{state.name: (f"x[{i}]", False) for i, state in enumerate(model.states)},
+            **{name: (f"p[{i}]", i < len(constants)) for i, name in enumerate(self.parameters)},
+        }
+        self.layout = Layout(
+            states=len(model.states),
+            guards=max(len(self._guards(mode)) for mode in model.modes),
+            outputs=len(outputs),
+            parameters=len(self.parameters),
+            events=max(map(len, self.by_mode.values())),
+            coordinates=len(self.section.coordinates) if self.section else 0,
+        )
+        # The address of each task's machine code once it is compiled, and the rows that all of that code needs.
+        self.code = np.zeros(len(model.modes) * at.TASKS_PER_MODE + len(self.events), np.int64)
+        self.row_count = int(self.layout.rows.hoisted)
+        self._units: dict[int, Unit] = {}
+        self._uses: dict[sp.Basic, frozenset[str]] = {}
+        self._lock = threading.Lock()
+        # A law that leads back to itself is refused now, not when its mode is first entered.
+        for mode in model.modes if any(branches(law) != [0] for law in laws.values()) else ():
+            self._lowering(mode, [sp.Symbol(name) for name in laws])
+
+    def unit(self, task: int) -> Unit:
+        """The code for a task, generated when it is first asked for: most of a large model's modes never are."""
+        mode, first_reset = task // at.TASKS_PER_MODE, len(self.mode_names) * at.TASKS_PER_MODE
+        key = task if task >= first_reset else mode * at.TASKS_PER_MODE
+        with self._lock:
+            if key not in self._units:
+                self._units[key] = (
+                    self._reset_unit(task, task - first_reset) if task >= first_reset else self._mode_unit(mode)
+                )
+            return self._units[key]
+
+    def _guards(self, mode: str) -> list[sp.Expr]:
+        return [_falling(event) for event in self.by_mode[mode] if event.guard is not None]
+
+    def _lowering(self, mode: str, hot: Sequence[sp.Basic]) -> Lowering:
+        return Lowering(self._loads, {name: in_mode(value, mode) for name, value in self._formulas.items()}, hot)
+
+    def _mode_unit(self, index: int) -> Unit:
+        mode, section = self.mode_names[index], self.section
+        flow = list(self.model.modes[mode].values())
+        guards = self._guards(mode)
+        watched = [*guards, *(in_mode(self.model.outputs[name], mode) for name in self.outputs)]
+        lowering = self._lowering(mode, [*flow, *watched])
+        graph, every_rate = lowering.graph, lowering.numbers(flow)
+        moving = [i for i, rate in enumerate(every_rate) if rate != graph.zero]
+        rates, values = [every_rate[i] for i in moving], lowering.numbers(watched)
+        scale, slack = graph.load("scale", False), graph.load("slack", False)
+        inside = lowering.lenient(self.model.domain.get(mode, sp.true), scale, slack, at.ROUNDING)
+        inspected = [
+            *(rates, values, [lowering.magnitude(guard) for guard in guards]),
+            lowering.numbers(event.when for event in self.by_mode[mode]),
+            lowering.numbers(section.coordinates.values() if section else []),
+            [inside, *lowering.numbers([section.settled if section else sp.false])],
+        ]
+        functions = {"flow": [rates], "watched_flow": [[*rates, *values]], "inspect": inspected}
+        source = write_source(graph, functions, "t, x, p, c, scale=None, slack=None", hoist=True)
+        source += f"MOVING, GUARDS = {moving}, {len(guards)}  # in {self.layout}\n"
+        self.row_count = max(self.row_count, int(self.layout.rows.hoisted) + load_source(source).HOISTED)
+        names = {index * at.TASKS_PER_MODE + kind: name for kind, name in _MODE_TASKS.items()}
+        return Unit(source, names, lambda code: ModeTasks(self.layout, code, code.MOVING, code.GUARDS))
+
+    def _reset_unit(self, task: int, index: int) -> Unit:
+        event = self.events[index]
+        lowering = self._lowering(event.mode, list(event.reset.values()))
+        source = write_source(lowering.graph, {"reset": [lowering.numbers(event.reset.values())]}, "t, x, p")
+        source += f"\n\nCHANGED = {[self.model.states.index(state) for state in event.reset]}  # in {self.layout}\n"
+        return Unit(source, {task: "reset"}, lambda code: ResetTask(self.layout, code, code.CHANGED))
+
+    def _reads(self, expressions: Sequence[sp.Basic], mode: str) -> set[str]:
+        """The names that expressions use, directly or through formulas."""
+        found: set[str] = set()
+        stack = list(expressions)
+        while stack:
+            if (expression := stack.pop()) not in self._uses:
+                self._uses[expression] = frozenset(symbol.name for symbol in symbols_in([expression]))
+            fresh = self._uses[expression] - found
+            found |= fresh
+            stack += [in_mode(self._formulas[name], mode) for name in fresh if name in self._formulas]
+        return found
+
+    def _stoppable(self, event: Event) -> bool:
+        """Whether the reset can change the guard's rate."""
+        if event.zeno is not None or not event.reset:
+            return event.zeno is not None
+        read = self._reads([event.guard], event.mode)
+        read |= self._reads(
+            [rate for state, rate in self.model.modes[event.mode].items() if state.name in read], event.mode
+        )
+        return any(state.name in read for state in event.reset)
+
+    def _still(self, mode: str) -> bool:
+        if any(rate != 0 for rate in self.model.modes[mode].values()):
+            return False
+        watched = [*self._guards(mode), *(in_mode(self.model.outputs[name], mode) for name in self.outputs)]
+        return "time" not in self._reads(watched, mode)
+
+    @cached_property
+    def tables(self) -> tuple[Any, Any, Any]:
+        """Records of layout.MODE, EVENT and GUARD."""
+        model, number = self.model, {mode: i for i, mode in enumerate(self.mode_names)}
+        modes: list[tuple[int, ...]] = []
+        events: list[tuple[int, ...]] = []
+        guards: list[tuple[int, ...]] = []
+        groups: dict[tuple[str, int, bool], int] = {}
+        first_guards: dict[tuple[str, int], sp.Expr] = {}
+        for mode, own in self.by_mode.items():
+            first_event, first_guard, names = len(events), len(guards), []
+            for event in own:
+                slot = at.NONE
+                if event.guard is not None:
+                    slot, key, falling = len(names), (event.name, names.count(event.name)), _falling(event)
+                    names.append(event.name)
+                    # The same surface crossed the other way is another event, as in a relay.
+                    opposed = first_guards.setdefault(key, falling) == -falling
+                    group = groups.setdefault((*key, opposed), len(groups))
+                    on_section = self.section is not None and self.section.event == event.name
+                    guards.append((group, event.direction != 0, self._stoppable(event), on_section))
+                status = model.statuses.index(event.name) if event.terminal else at.NONE
+                zeno = at.NONE if event.zeno is None else number[event.zeno]
+                events.append(
+                    (model.event_names.index(event.name), slot, number[event.target], status, zeno, bool(event.reset))
+                )
+            modes.append((first_event, len(events), first_guard, len(names), self._still(mode)))
+        return np.array(modes, at.MODE), np.array(events, at.EVENT), np.array(guards, at.GUARD)
+
+
+def _falling(event: Event) -> sp.Expr:
+    return -event.guard if event.direction > 0 else event.guard

@@ -1,0 +1,108 @@
+"""What a step's polynomials say: where a guard first crosses, and where an output peaks."""
+
+from math import inf
+
+from saltus.kernel import layout as at
+from saltus.kernel.jit import Lane, inlined, logic
+from saltus.kernel.layout import Job
+from saltus.kernel.polynomial import Quintic, derivative, powers, root, turns, value
+
+# In place of a share of the step: nothing to find, or nothing can be said until the step is halved.
+NOWHERE, UNSURE = inf, -1.0
+
+
+@inlined
+def trace_row(job: Job, slot: int) -> int:
+    return int(job.plan.traces + slot * at.TRACE_ROWS)
+
+
+@inlined
+def _coefficients(z: Lane, job: Job, slot: int) -> Quintic:
+    row = trace_row(job, slot)
+    return z[job.plan.watched + slot], z[row], z[row + 1], z[row + 2], z[row + 3], z[row + at.END]
+
+
+@inlined
+def _spread(b: Quintic) -> float:
+    return max(abs(b[1] - b[0]), abs(b[2] - b[0]), abs(b[3] - b[0]), abs(b[4] - b[0]), abs(b[5] - b[0]))
+
+
+@inlined
+def _weak_near_zero(b: Quintic, doubt: float) -> bool:
+    """Whether the polynomial's error could turn it round where it is close to zero."""
+    weak = False
+    for first, second in ((b[0], b[1]), (b[1], b[2]), (b[2], b[3]), (b[3], b[4]), (b[4], b[5])):
+        weak |= (abs(second - first) <= doubt) & (abs(first) <= 3.0 * doubt)
+    return weak
+
+
+@inlined
+def first_crossing(z: Lane, job: Job, slot: int, directed: bool, band: float, at_floor: bool) -> tuple[float, float]:
+    """The share of the step at which a guard first crosses so as to fire, and its side before that.
+
+    With no such crossing, the side is the one at the step's end. A guard's side is the sign that it had when it was
+    last outside `band`, or 0 if it has yet to leave. The share is 0 if it never leaves the band before it crosses,
+    and may be just above 1.
+    """
+    row, b, side = trace_row(job, slot), _coefficients(z, job, slot), z[job.plan.sides + slot]
+    if z[row + at.LOOK] == at.UNRESOLVED and not z[row + at.ESTIMATE] <= band:
+        return _across_discontinuity(b, z[row + at.MIDDLE], side, directed, band) if at_floor else (UNSURE, side)
+
+    doubt = at.SAFETY * z[row + at.ESTIMATE] + at.ROUNDING * (abs(b[2] - b[0]) + abs(b[5] - b[0]))
+    # Which way a guard leaves zero is settled to rounding, and anything else to the tolerance.
+    fine = at.SAFETY * band if abs(b[0]) <= band else max(at.SAFETY * band, z[at.TOLERANCE] * z[at.SCALE])
+    trusted = at_floor or doubt <= fine
+    count, heading = turns(b, 0.5 * band)
+    if count > 1 and not (at_floor or _spread(b) <= fine):
+        return UNSURE, side
+    if not trusted and _weak_near_zero(b, doubt):
+        return UNSURE, side
+
+    # One monotone piece, or two that meet at `turn`.
+    p, turn, height = powers(b), 0.0, b[0]
+    if count == 1:
+        turn = root(derivative(p), 0.0, 1.0, heading)
+        height = value(p, turn)
+        if not trusted and abs(height) <= doubt:
+            return UNSURE, side
+        if side * height < -band and not (directed and side < 0.0):
+            return (0.0 if side * b[0] <= band else root(p, 0.0, turn, side)), side
+        if abs(height) > band:
+            side = 1.0 if height > 0.0 else -1.0
+
+    if side > 0.0 or (side < 0.0 and not directed):
+        slope, bend = 5.0 * (b[5] - b[4]), 10.0 * (b[5] - 2.0 * b[4] + b[3])
+        beyond = -b[5] / slope
+        if side * slope < -at.SAFETY * band and abs(beyond) <= z[at.REACH] and abs(bend * beyond) < 0.01 * abs(slope):
+            return 1.0 + beyond - bend * beyond * beyond / slope, side
+        if side * b[5] < -band:
+            return (0.0 if max(side * b[0], side * height) <= band else root(p, turn, 1.0, side)), side
+    return NOWHERE, (side if abs(b[5]) <= band else 1.0 if b[5] > 0.0 else -1.0)
+
+
+@logic
+def _across_discontinuity(b: Quintic, middle: float, side: float, directed: bool, band: float) -> tuple[float, float]:
+    """A guard that even the shortest step cannot resolve. A jump through zero fires after it; a pole does not."""
+    start, end = b[0], b[5]
+    if middle != middle or start != start or end != end:
+        return UNSURE, side
+    if abs(end) <= band:
+        return NOWHERE, side
+    pole = abs(middle) > 1.01 * abs(start if middle * start > 0.0 else end) + band
+    if side * end < 0.0 and not pole and not (directed and side < 0.0):
+        return 1.0, side
+    return NOWHERE, 1.0 if end > 0.0 else -1.0
+
+
+@logic
+def peak(z: Lane, job: Job, slot: int, at_floor: bool) -> float:
+    """The share of the step at which an output has its one extremum."""
+    row, b = trace_row(job, slot), _coefficients(z, job, slot)
+    fine, spread = z[at.TOLERANCE] * max(z[at.SCALE], abs(b[0])), _spread(b)
+    if at_floor or not fine < spread < inf:
+        return NOWHERE
+    count, heading = turns(b, 0.1 * fine)
+    # The polynomial only places the peak, where the output is then computed, so its error counts squared.
+    if z[row + at.LOOK] == at.UNRESOLVED or count > 1 or (4.0 * z[row + at.ESTIMATE]) ** 2 > fine * spread:
+        return UNSURE
+    return root(derivative(powers(b)), 0.0, 1.0, heading) if count == 1 else NOWHERE

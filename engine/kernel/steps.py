@@ -1,0 +1,137 @@
+"""The logic after a step that was not plainly acceptable: halve it, aim it at an event, or accept it and go on."""
+
+from math import inf
+
+from saltus.kernel import layout as at
+from saltus.kernel.inputs import pass_knot
+from saltus.kernel.jit import Lane, Member, Notes, inlined, logic
+from saltus.kernel.layout import Job
+from saltus.kernel.members import finish, next_sample_time, note_outputs, record_crossing, store_sample
+from saltus.kernel.scan import NOWHERE, UNSURE, first_crossing, peak, trace_row
+from saltus.kernel.common import now, pace, task_of, window
+
+# Halving ends at this share of the step, or at 16 units in the last place of the time.
+FLOOR, TIME_FLOOR = 2.0**-44, 2.0**-48
+# At the floor, a jump in the flow cannot be placed any better, so this multiple of the tolerance passes.
+ERROR_AT_FLOOR = 1e4
+
+
+@inlined
+def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
+    """Judge the step just tried, before it is committed, and return the member's next task."""
+    plan, mode = job.plan, job.modes[me.mode]
+    if me.aside != at.NONE:
+        return _after_side_step(z, me, notes, job)
+    if z[at.BUDGET] < 0.0:
+        return finish(z, me, notes, job, at.STEP_LIMIT)
+
+    start, length = z[at.ELAPSED], z[at.NEXT_ELAPSED] - z[at.ELAPSED]
+    duration, clock = length * z[at.STEP], max(abs(now(z)), z[at.NEXT_ELAPSED] * z[at.STEP])
+    at_floor = duration <= max(FLOOR * pace(z), TIME_FLOOR * clock)
+    if not z[at.ERROR] <= (ERROR_AT_FLOOR if at_floor else 1.0):
+        return _give_up(z, me, notes, job) if at_floor else _halve(z, me, length)
+
+    earliest, first = NOWHERE, at.NONE
+    for slot in range(mode.guard_count):
+        row = trace_row(job, slot)
+        if z[row + at.LOOK] != at.CLEAR:
+            band = notes[plan.note_bands + slot]
+            if not at_floor:  # the guard's own motion within the rounding of the time
+                band += abs(z[row + at.END] - z[plan.watched + slot]) * (0.25 * TIME_FLOOR * clock / duration)
+            directed = job.guards[mode.first_guard + slot].directed != 0
+            share, side = first_crossing(z, job, slot, directed, band, at_floor)
+            if share == UNSURE:
+                return _give_up(z, me, notes, job) if at_floor else _halve(z, me, length)
+            z[row + at.MIDDLE] = side  # kept there until the step is accepted
+            if share < earliest:
+                earliest, first = share, slot
+    if earliest < 1.0 - z[at.REACH]:
+        if start + earliest * length <= start:
+            return _fire_now(z, me, first)
+        z[at.LIMIT] = start + earliest * length
+        return task_of(me.mode, at.STEP_TASK)
+
+    if me.pending:  # the instant behind us is over: no guard left zero so as to fire
+        me.pending = 0
+        if record_crossing(z, me, notes, job):
+            return at.DONE
+    for output in range(plan.outputs):
+        share = NOWHERE
+        if z[trace_row(job, plan.guards + output) + at.LOOK] != at.CLEAR:
+            share = peak(z, job, plan.guards + output, at_floor)
+            if share == UNSURE:
+                return _halve(z, me, length)
+        notes[plan.note_peaks + output] = start + share * length if share < 1.0 else inf
+
+    z[at.ACCEPT] = 1.0
+    for slot in range(mode.guard_count):
+        if z[trace_row(job, slot) + at.LOOK] != at.CLEAR:
+            z[plan.sides + slot] = z[trace_row(job, slot) + at.MIDDLE]
+    end = z[at.ORIGIN] + z[at.NEXT_ELAPSED] * z[at.STEP]
+    me.resume, me.shift, me.forced, me.length = at.STEP_TASK, 0.0, at.NONE, duration
+    if first != at.NONE and end + (earliest - 1.0) * duration <= z[at.STOP] + window(z, end):
+        me.resume, me.shift, me.forced = at.ARRIVE_TASK, (earliest - 1.0) * duration, first
+    elif z[at.STOPS] != 0.0:
+        me.resume = at.ARRIVE_TASK
+    me.opening, me.polishes, me.horizon = 1, 0, end + me.shift
+    return _next_after_accepting(z, me, notes, job)
+
+
+@inlined
+def _halve(z: Lane, me: Member, length: float) -> int:
+    z[at.SIZE] *= 0.5
+    while z[at.SIZE] >= length:
+        z[at.SIZE] *= 0.5
+    return task_of(me.mode, at.STEP_TASK)
+
+
+@inlined
+def _fire_now(z: Lane, me: Member, slot: int) -> int:
+    """A guard crosses at the step's very start. If no step has been taken since the last instant, that goes on."""
+    me.forced, me.opening, me.polishes, me.length, z[at.SHIFT] = slot, z[at.ELAPSED] > 0.0, 0, 0.0, 0.0
+    return task_of(me.mode, at.ARRIVE_TASK)
+
+
+@logic
+def _give_up(z: Lane, me: Member, notes: Notes, job: Job) -> int:
+    """No step can be taken. That is an event if the flow ends on a guard, as x' = −√x does on x = 0."""
+    mode = job.modes[me.mode]
+    for slot in range(mode.guard_count):
+        side, near = z[job.plan.sides + slot], max(notes[job.plan.note_bands + slot], z[at.TOLERANCE] * z[at.SCALE])
+        armed = side > 0.0 or (side < 0.0 and not job.guards[mode.first_guard + slot].directed)
+        if armed and z[at.ELAPSED] > 0.0 and 0.0 <= side * z[job.plan.watched + slot] <= near:
+            return _fire_now(z, me, slot)
+    return finish(z, me, notes, job, at.DIVERGED)
+
+
+@inlined
+def _next_after_accepting(z: Lane, me: Member, notes: Notes, job: Job) -> int:
+    """Side steps go back from the accepted end, to outputs' peaks and output times, and are never committed."""
+    plan = job.plan
+    for output in range(plan.outputs):
+        if notes[plan.note_peaks + output] < inf:
+            z[at.LIMIT], z[at.ALARM], me.aside = notes[plan.note_peaks + output], -inf, output
+            return task_of(me.mode, at.STEP_TASK)
+    # An output time that close to the end waits, in case an event fires there.
+    wanted = next_sample_time(me, job)
+    if wanted < me.horizon - window(z, me.horizon) - 0.1 * z[at.TOLERANCE] * pace(z):
+        z[at.LIMIT], z[at.ALARM], me.aside = (wanted - z[at.ORIGIN]) / z[at.STEP], -inf, plan.outputs
+        return task_of(me.mode, at.STEP_TASK)
+    z[at.ALARM], me.aside = wanted, at.NONE
+    # At most samples of a signal nothing jumps, and stepping simply goes on.
+    if me.resume == at.STEP_TASK or (plan.sources and me.forced == at.NONE and pass_knot(z, me, notes, job)):
+        return task_of(me.mode, at.STEP_TASK)
+    z[at.SHIFT] = me.shift
+    return task_of(me.mode, at.ARRIVE_TASK)
+
+
+@logic
+def _after_side_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
+    plan = job.plan
+    z[at.BUDGET] += 1.0
+    if me.aside < plan.outputs:
+        notes[plan.note_peaks + me.aside] = inf
+        note_outputs(z, job, trace_row(job, plan.guards) + at.END, at.TRACE_ROWS)
+    else:
+        store_sample(z, me, job, plan.next_state, trace_row(job, plan.guards) + at.END, at.TRACE_ROWS)
+    return _next_after_accepting(z, me, notes, job)

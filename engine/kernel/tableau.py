@@ -1,0 +1,65 @@
+"""The Runge-Kutta method, and the polynomial through a step that its stages give for any smooth quantity.
+
+The method is Dormand and Prince's of order 8 (Hairer, Nørsett and Wanner, Solving Ordinary Differential Equations I,
+section II.10), with SciPy's coefficients. Only compiling imports this module.
+"""
+
+from functools import cache
+from math import comb, prod
+
+import numpy as np
+from scipy.integrate import DOP853
+
+from saltus.values.kinds import Floats
+
+Tree = tuple["Tree", ...]
+
+# The thirteenth stage is the step's end, and the first stage of the next step.
+A = np.zeros((13, 13))
+A[:12, :12], A[12, :12] = DOP853.A, DOP853.B
+C = np.append(DOP853.C, 1.0)
+FIFTH_ORDER_ERROR, THIRD_ORDER_ERROR = DOP853.E5, DOP853.E3
+# The stages before these are too inaccurate to say anything about a guard.
+SAMPLED = range(5, 13)
+MIDDLE = 9  # at three fifths of the step
+DEGREE = 5
+
+
+@cache
+def trees(size: int) -> list[Tree]:
+    """The rooted trees with `size` nodes, each as the sorted tuple of its root's subtrees."""
+    grown = {tuple(sorted((*root, branch))) for k in range(1, size) for branch in trees(k) for root in trees(size - k)}
+    return sorted(grown) or [()]
+
+
+def _stage_weights(tree: Tree) -> Floats:
+    return prod((A @ _stage_weights(branch) for branch in tree), start=np.ones(13))
+
+
+def _size(tree: Tree) -> int:
+    return 1 + sum(map(_size, tree))
+
+
+def _density(tree: Tree) -> int:
+    return _size(tree) * prod(map(_density, tree))
+
+
+def _bernstein_weights() -> Floats:
+    """w with b[k] − g(0) = Σ w[k, i]·(g(stage i) − g(0)), for the four inner Bernstein coefficients b of g.
+
+    The polynomial matches g along the true solution to sixth order in the step if, for each tree of up to six nodes,
+    the stages' elementary weights combine to those of the solution: size / density times θ^(size − 1).
+    """
+    forest = [tree for size in range(2, DEGREE + 2) for tree in trees(size)]
+    stages = np.array([_stage_weights(tree)[SAMPLED] for tree in forest])
+    exact = [
+        [
+            _size(tree) / _density(tree) * comb(k, _size(tree) - 1) / comb(DEGREE, _size(tree) - 1)
+            for k in range(1, DEGREE)
+        ]
+        for tree in forest
+    ]
+    return np.linalg.lstsq(stages, np.array(exact), rcond=1e-11)[0].T
+
+
+BERNSTEIN = _bernstein_weights()
