@@ -12,8 +12,8 @@ def is_flag(variable: DataArray) -> bool:
 
 def flag_codes(flags: DataArray) -> dict[str, int]:
     """The code of each meaning, in declared order."""
-    codes = np.atleast_1d(flags.attrs["flag_values"]).tolist()
-    return dict(zip(flags.attrs["flag_meanings"].split(), codes, strict=True))
+    codes = np.atleast_1d(flags.attrs.get("flag_values", [])).tolist()
+    return dict(zip(flags.attrs.get("flag_meanings", "").split(), codes, strict=True))
 
 
 def count_flags(flags: DataArray) -> dict[str, int]:

@@ -39,7 +39,7 @@ def trajectories(result: Dataset, dimension: str) -> Figure:
     logs = [str(name) for name in result.data_vars if "event" in result[name].dims and dimension == "output_time"]
     shown = pick_members(result, shown_members(result.status, _MOST_MEMBERS, 1), names + logs)
     colours = {code: flag_colours(shown.status)[name] for name, code in flag_codes(shown.status).items()}
-    clock = label(result.time) if dimension == "output_time" else "crossing kept"
+    clock = label(result.time) if dimension == "output_time" else "crossing (0 is the last)"
     columns = 1 if len(names) <= 4 else 2
     figure, grid = panels(len(names), columns, sharex=True)
     figure.set_size_inches(6 + 2.5 * columns, 1.4 + 1.7 * math.ceil(len(names) / columns))

@@ -27,7 +27,7 @@ def read_members(
     model: Model,
     *,
     rename: Mapping[str, str] | None = None,
-    ignore: Any = (),
+    ignore: str | Sequence[str] = (),
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -43,8 +43,8 @@ def read_members(
         known = [name for name in (*value_names(model), *further) if name not in map(str, model.inputs)]
         if len(above := table.above_header) == len(table.names) and all(find_name(cell, known) for cell in above):
             raise SaltusError(f"Line {table.header_line} is a second header, such as a row of units. Remove it.")
-        ignore = ignore if isinstance(ignore, list | tuple) else [ignore]
-        ignored = {match_name(as_text(name, "A column to ignore"), table.names, "column") for name in ignore}
+        listed = ignore if isinstance(ignore, list | tuple) else [ignore]
+        ignored = {match_name(as_text(name, "A column to ignore"), table.names, "column") for name in listed}
         renamed = match_keys(as_table(rename or {}), table.names, "column")
         members: dict[str, Floats] = {}
         for column in table.names:
