@@ -14,7 +14,8 @@ from saltus.values.kinds import as_count, as_number, as_numbers, as_positive
 
 SAMPLINGS = ("random", "sobol", "latin")
 DEVICES = ("cpu", "cuda")
-DEFAULT_TOLERANCE = 1e-9
+# The estimate of a step's error is cautious: at this tolerance the biped is within 1e-8 after ten strides.
+DEFAULT_TOLERANCE = 5e-8
 # Below the first, rounding is larger than the error asked for; above the second, error estimates stop holding.
 TOLERANCES = (1e-14, 1e-3)
 
