@@ -12,7 +12,7 @@ from saltus.errors import SaltusError
 
 OPEN, CLOSED, STICK, FORWARD, BACKWARD = "open", "closed", "stick", "slip_forward", "slip_backward"
 SLIP_SIGN = {FORWARD: 1, BACKWARD: -1}
-# Build time grows with the number of modes, and is about a minute here: eight frictionless contacts, or four rough.
+# Build time grows with the modes, to a quarter of a minute at this many: eight frictionless contacts, or four rough.
 MOST_MODES = 256
 
 Mode = tuple[str, ...]  # each contact's phase, in the order of declaration

@@ -70,9 +70,10 @@ class Transitions:
 
     def event(self, name: str, target: Mode | None = None, guard: sp.Expr = None, **fields: Any) -> Event:
         """An event of this mode. Every guard here is positive inside the mode."""
-        if self.searches and not fields.get("terminal"):
-            fields.setdefault("zeno", INDETERMINATE)
         source, target_name = self.motion.name(self.mode), self.motion.name(target or self.mode)
+        if self.searches and not fields.get("terminal"):
+            # A guarded event may be part of another contact's chatter; guardless ones pile up only in a circle.
+            fields.setdefault("zeno", INDETERMINATE if guard is None else target_name)
         return Event(name, source, guard, 0 if guard is None else -1, target=target_name, **fields)
 
     def change(self, word: str, index: int, phase: str, **fields: Any) -> Event:
