@@ -4,10 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from saltus.campaign.merging import merge as merge
+    from saltus.campaign.merging import status as status
     from saltus.description.events import Event as Event
     from saltus.description.events import Section as Section
     from saltus.description.expressions import time as time
     from saltus.description.model import Model as Model
+    from saltus.ensemble.replay import replay as replay
     from saltus.ensemble.simulate import simulate as simulate
     from saltus.errors import SaltusError as SaltusError
     from saltus.mechanics.contacts import Contact as Contact
@@ -45,10 +48,13 @@ _HOMES = {
     "Strike": "mechanics.contacts",
     "Uniform": "values.kinds",
     "load": "storage.files",
+    "merge": "campaign.merging",
+    "replay": "ensemble.replay",
     "save": "storage.files",
     "kinetic_energy": "mechanics.lagrange",
     "one_at_a_time": "mechanics.variants",
     "simulate": "ensemble.simulate",
+    "status": "campaign.merging",
     "time": "description.expressions",
     "without_slip": "mechanics.variants",
 }

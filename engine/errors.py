@@ -8,6 +8,10 @@ class SaltusError(ValueError):
     """A request that Saltus refuses. The message names the culprit and the remedy."""
 
 
+class RunError(SaltusError):
+    """A run that was in order but could not go on, as when a disk fills up or a cluster loses its workers."""
+
+
 def suggest(name: object, known: Iterable[object]) -> str:
     """The sentence that follows an unknown name: the nearest known one, or else the choices."""
     names = {str(item).lower(): str(item) for item in known}

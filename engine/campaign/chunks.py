@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 Span = tuple[int, int]
 
-# Enough members to keep the lanes of a block full for most of a call.
-SMALLEST_CHUNK = 256
-FIRST_CHUNK = 2048
+# A thread is worth starting for two packs of lanes. It takes more members than that to keep its lanes full, and
+# those of the first chunk are run before anything is known of their cost.
+FEWEST_MEMBERS, ENOUGH_MEMBERS, FIRST_CHUNK = 64, 1024, 2048
 # One call of the kernel lasts about this many seconds, which is how soon a run can stop and show progress.
 CALL_SECONDS = 0.25
 # At the end chunks shrink so that all threads finish together, but not below this, where overheads start to count.
@@ -42,7 +42,7 @@ class Planner:
         self, spans: Iterable[Span], *, block: int, longest_stride: int, longest: int, fixed: int | None, ageing: bool
     ) -> None:
         self.spans = deque(spans)
-        self.remaining = members_in(self.spans)
+        self.total = self.remaining = members_in(self.spans)
         self.block, self.longest_stride, self.longest = block, longest_stride, longest
         self.fixed, self.ageing = fixed, ageing
         self._speed = 0.0  # members a second on one thread
@@ -77,7 +77,8 @@ class Planner:
         seconds = min(max(CALL_SECONDS, SHARE_OF_AGE * age), LONGEST_SECONDS)
         fair = self.remaining if threads == 1 else max(self.remaining / (2 * threads), SHORTEST_SECONDS * self._speed)
         wanted = min(self._speed * seconds or FIRST_CHUNK, self._trusted, fair)
-        return min(max(wanted, SMALLEST_CHUNK), self.longest)
+        least = min(max(-(-self.total // threads), FEWEST_MEMBERS), ENOUGH_MEMBERS)
+        return min(max(wanted, least), self.longest)
 
     def _whole_blocks(self, members: float) -> int:
         return max(1, int(members // self.block)) * self.block

@@ -16,9 +16,9 @@ import numpy as np
 from saltus.campaign.chunks import Span, best_cover, without
 from saltus.errors import SaltusError
 from saltus.storage.atomic import write_failure
+from saltus.storage.files import PARTS
 from saltus.storage.records import DamagedRecord, read_record, write_record
 
-SUFFIX = ".parts"
 _NAME = re.compile(
     r"(?P<identity>[0-9a-f]{16})\.(?:(?P<start>\d+)-(?P<stop>\d+)\.npz|study\.npz|(?P<shards>\d+)-shards)"
 )
@@ -48,7 +48,7 @@ def _digests(attrs: Mapping[str, Any]) -> dict[str, str]:
 
 
 def folder_of(out: Path) -> Path:
-    return out.with_name(out.name + SUFFIX)
+    return out.with_name(out.name + PARTS)
 
 
 def listing(folder: Path) -> list[re.Match[str]]:
@@ -61,7 +61,7 @@ class Parts:
     def __init__(self, folders: Sequence[Path], identity: str) -> None:
         self.folders, self.folder, self.identity = folders, folders[0], identity
         self.sound: dict[Span, Path] = {}
-        self.damaged: list[Path] = []
+        self.damaged: dict[Span, Path] = {}
 
     @classmethod
     def found_in(cls, folders: Sequence[Path]) -> "Parts":
@@ -120,7 +120,7 @@ class Parts:
                     self._read(path, span)
                     self.sound[span] = path
                 except DamagedRecord:
-                    self.damaged.append(path)
+                    self.damaged[span] = path
         self.sound = {span: self.sound[span] for span in best_cover(self.sound)}
 
     def missing(self, spans: Iterable[Span]) -> list[Span]:
@@ -144,9 +144,15 @@ class Parts:
         for path, _ in self._files():
             path.unlink(missing_ok=True)
         for folder in self.folders:
-            remove_drafts(folder)
+            for draft in folder.glob(".*.tmp"):
+                draft.unlink(missing_ok=True)
             with contextlib.suppress(OSError):
                 folder.rmdir()
+
+    def remove_result_drafts(self) -> None:
+        """A run that was killed while it wrote the result leaves a large file. Drafts of parts may be in use."""
+        for draft in set(self.folder.glob(".*.tmp")) - set(self.folder.glob(".*.npz.tmp")):
+            draft.unlink(missing_ok=True)
 
     def _files(self) -> list[tuple[Path, re.Match[str]]]:
         found = [(folder, match) for folder in self.folders for match in listing(folder)]
@@ -157,8 +163,3 @@ class Parts:
         if (record.get("identity"), record.get("span")) != (self.identity, list(span)):
             raise DamagedRecord(f"{path} is not the part that its name says.")
         return record["content"]
-
-
-def remove_drafts(folder: Path, pattern: str = ".*.tmp") -> None:
-    for path in folder.glob(pattern):
-        path.unlink(missing_ok=True)

@@ -37,6 +37,10 @@ class TallyPlan:
         bins = sum(len(self.edges[name]) + 1 if name in self.edges else BINS for name in self.variables)
         return 8 * (bins + self.modes + (1 + 6 * len(self.variables)) * len(self.counted))
 
+    def disk_bytes(self, members: int) -> int:
+        """About what the parts of so many members take: their cells, and their blocks' moments for two outcomes."""
+        return members // self.per_cell * self.cell_bytes + members // self.block * 80 * len(self.variables)
+
 
 class Tally:
     """The statistics of the members from `start` up to `stop`, which must be added in order."""
@@ -49,7 +53,9 @@ class Tally:
         self.examples = np.full((statuses, plan.worst), plan.size)
         self.histograms = {n: Histogram(cells, plan.edges.get(n), n in plan.whole_numbers) for n in plan.variables}
         # For each variable, the values and members of its lowest, and of the lowest of its negative.
-        self.extremes = {name: [(np.empty(0), np.empty(0, np.int64))] * 2 for name in plan.variables}
+        self.extremes: dict[str, list[Any]] = {
+            name: [(np.empty(0), np.empty(0, np.int64))] * 2 for name in plan.variables
+        }
         # For each block, cell and status: cell * statuses + status, and each variable's `_moments`.
         self.blocks: list[tuple[np.ndarray, Floats]] = []
 
@@ -85,7 +91,7 @@ class Tally:
     def _add_examples(self, code: int, members: np.ndarray) -> None:
         self.examples[code] = np.sort(np.concatenate([self.examples[code], members]))[: self.plan.worst]
 
-    def _add_extremes(self, name: str, candidates: list[tuple[Floats, np.ndarray]]) -> None:
+    def _add_extremes(self, name: str, candidates: list[Any]) -> None:
         """Of equal values, the earlier member is kept."""
         worst = self.plan.worst
         for side, (values, members) in enumerate(candidates):

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from saltus.errors import SaltusError
+from saltus.errors import RunError
 
 # A write that fails with less than this free has met a full disk, even if the library that failed does not say so.
 _NO_ROOM = 1 << 20
 
 
-class StorageError(SaltusError):
+class StorageError(RunError):
     """A file could not be written. Nothing that was finished before it is lost."""
 
 
@@ -24,7 +24,7 @@ def publishing(path: Path, *, overwrite: bool, scratch: Path | None = None) -> I
 
     It lies beside `path`, or in the folder `scratch` of the same file system.
     """
-    temporary = (scratch or path.parent) / f".{secrets.token_hex(8)}.tmp"
+    temporary = (scratch or path.parent) / f".{secrets.token_hex(8)}{path.suffix[:8]}.tmp"
     try:
         yield temporary
         with temporary.open("rb+") as file:

@@ -1,8 +1,11 @@
 """Results as netCDF files, which plain xarray and ncdump can read."""
 
+import contextlib
 import os
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from saltus.errors import SaltusError
@@ -13,6 +16,8 @@ PathLike = str | os.PathLike[str]
 
 # Up to this many bytes a result is read at once and its file closed, which is what small jobs expect.
 LARGEST_EAGER = 128_000_000
+# An unfinished result has no file, but a folder of its name and this.
+PARTS = ".parts"
 
 
 def as_path(path: PathLike) -> Path:
@@ -45,18 +50,33 @@ def save(dataset: xr.Dataset, path: PathLike, overwrite: bool = False) -> Path:
 
 def load(path: PathLike) -> xr.Dataset:
     """Open a result. A large one stays on the disk, as dask arrays that are read a piece at a time."""
+    with open_result(path) as dataset:
+        if dataset.nbytes <= LARGEST_EAGER:
+            return dataset.load()
+    return open_result(path, chunks="auto")
+
+
+def open_result(path: PathLike, chunks: str | None = None) -> xr.Dataset:
+    """Open a result without reading its variables."""
     path = as_path(path)
     if not path.is_file():
+        if path.with_name(path.name + PARTS).is_dir():
+            raise SaltusError(f"{path} is unfinished. See what is done with: saltus status {path}")
         raise SaltusError(f"There is no file {path}. Check the name.")
-    lazy = path.stat().st_size > LARGEST_EAGER
     try:
         # Times in a result are plain numbers, whatever their units are called.
-        dataset = xr.open_dataset(path, engine="netcdf4", decode_times=False, decode_timedelta=False)
-        if lazy:
-            check_format(dataset.attrs, str(path))
-            return dataset.chunk("auto")
-        with dataset:
-            check_format(dataset.attrs, str(path))
-            return dataset.load()
+        dataset = xr.open_dataset(path, engine="netcdf4", chunks=chunks, decode_times=False, decode_timedelta=False)
     except (OSError, RuntimeError) as error:
         raise SaltusError(f"{path} cannot be read as netCDF ({error}). Give a file that Saltus wrote.") from None
+    check_format(dataset.attrs, str(path))
+    for variable in dataset.variables.values():
+        if "flag_values" in variable.attrs:  # netCDF gives back a list of one as a number
+            variable.attrs["flag_values"] = np.atleast_1d(variable.attrs["flag_values"])
+    return dataset
+
+
+def stored_attributes(path: Path) -> dict[str, Any]:
+    """The attributes of the result at a path, or none if there is no result."""
+    with contextlib.suppress(SaltusError), open_result(path) as dataset:
+        return {str(name): value for name, value in dataset.attrs.items()}
+    return {}

@@ -54,13 +54,21 @@ def fingerprint(model: Model) -> str:
     return _description(model)["model_fingerprint"]
 
 
-def restore(dataset: "Dataset") -> tuple[Model, dict[Any, Any], Settings]:
-    """The model, the values and the settings that made a result."""
+def model_text(model: Model) -> str:
+    """The model's data, as JSON."""
+    return _description(model)["saltus_model"]
+
+
+def restore(dataset: "Dataset", given: Mapping[Any, Any] | None = None) -> tuple[Model, dict[Any, Any], Settings]:
+    """The model, the values and the settings that made a result. `given` replaces values by name.
+
+    A distribution of the user's own is code, and is not stored. Unless it is given, its draws come back as arrays.
+    """
     check_format(dataset.attrs, "This dataset")
     reader = ValueReader(dataset.attrs, lambda name: _column(dataset, name))
     try:
         model, values, settings = (json.loads(dataset.attrs[f"saltus_{n}"]) for n in ("model", "values", "settings"))
-        return model_from_data(model), reader.values(values), reader.settings(settings)
+        return model_from_data(model), reader.values(values, given or {}), reader.settings(settings)
     except SaltusError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -114,4 +122,4 @@ def _column(dataset: "Dataset", name: str) -> Floats:
         if candidate in dataset.variables:
             variable = dataset[candidate]
             return variable.isel({dim: 0 for dim in variable.dims if dim != "member"}).values
-    raise SaltusError(f"This result does not hold each member's {name}, so it cannot be run again from the file alone.")
+    raise SaltusError(f"This result does not hold each member's {name}. Give your own distributions again, in values=.")

@@ -1,6 +1,7 @@
 """Values and settings as JSON data. Long arrays are set aside, to be stored as numbers beside the text."""
 
 import dataclasses
+import hashlib
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,7 +11,7 @@ import sympy as sp
 
 from saltus.description.expressions import symbols_in
 from saltus.ensemble.settings import Settings
-from saltus.errors import SaltusError
+from saltus.errors import SaltusError, suggest
 from saltus.storage.formulas import format_formula, parse_formula
 from saltus.storage.model_data import assumptions_from_data, assumptions_to_data
 from saltus.values.kinds import Axis, Floats, Grid, Noise, Normal, PerEvent, Signal, Uniform
@@ -67,7 +68,9 @@ class ValueWriter:
             return {"kind": "formula", "text": format_formula(value), "assumptions": facts}
         if hasattr(value, "ppf") or hasattr(value, "rvs"):
             return _distribution(value)
-        return {"kind": "per_member"} if np.ndim(value) else float(value)
+        if np.ndim(value):  # the digest tells one table of members from another
+            return {"kind": "per_member", "sha256": hashlib.sha256(np.ascontiguousarray(value, float).data).hexdigest()}
+        return float(value)
 
     def _numbers(self, numbers: Floats) -> Any:
         if len(numbers) <= _LONGEST_INLINE:
@@ -82,7 +85,7 @@ def _distribution(value: Any) -> dict[str, Any]:
 
     family: Any = getattr(value, "dist", None)
     if family is not None and type(getattr(stats, str(getattr(family, "name", "")), None)) is type(family):
-        return {"kind": "scipy", "name": family.name, "args": value.args, "kwds": value.kwds}
+        return {"kind": "scipy", "name": value.dist.name, "args": value.args, "kwds": value.kwds}
     name = type(value).__name__.removesuffix("_frozen")
     if name in _JOINT_ARGUMENTS and type(value).__module__.startswith("scipy."):
         keywords = {key: getattr(value, key) for key in _JOINT_ARGUMENTS[name]}
@@ -99,21 +102,26 @@ class ValueReader:
     arrays: Mapping[Any, Any]
     column: Callable[[str], Floats]
 
-    def values(self, entries: list[dict[str, Any]]) -> dict[Any, Any]:
+    def values(self, entries: list[dict[str, Any]], given: Mapping[Any, Any]) -> dict[Any, Any]:
+        """`given` takes the place of what is stored under the same names."""
+        stored = {e["name"] if isinstance(e["name"], str) else tuple(e["name"]): e["value"] for e in entries}
+        for name in given.keys() - stored.keys():
+            raise SaltusError(f"The result has no value {name!r}. {suggest(name, stored)}")
+        kinds = {name: data["kind"] for name, data in stored.items() if isinstance(data, dict) and name not in given}
         values: dict[Any, Any] = {}
-        for entry in entries:
-            name, data = entry["name"], entry["value"]
-            if isinstance(data, dict) and data["kind"] == "custom":
+        for name, data in stored.items():
+            # Where one distribution cannot be rebuilt, all give way to their draws: Sobol' draws depend on each other.
+            if "custom" in kinds.values() and kinds.get(name) in ("custom", "scipy", "uniform", "normal"):
                 values |= {item: self.column(item) for item in ([name] if isinstance(name, str) else name)}
             else:
-                values[name if isinstance(name, str) else tuple(name)] = self.value(name, data)
+                values[name] = given[name] if name in given else self.value(name, data)
         return values
 
     def settings(self, data: Mapping[str, Any]) -> Settings:
         limits = {name: self.value(name, data[name]) for name in ("until", "start_time")}
         return Settings.of(**{**data, **limits, "times": self._numbers(data["times"])})
 
-    def value(self, name: str, data: Any) -> Any:
+    def value(self, name: Any, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
         fields = {key: item for key, item in data.items() if key != "kind"}

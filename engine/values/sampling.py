@@ -49,7 +49,7 @@ def joint_draws(distribution: Any, seed: int, names: Sequence[str], start: int, 
     first, stream = start // _BLOCK, key(seed, " ".join(names))
     blocks = [
         distribution.rvs(size=_BLOCK, random_state=np.random.default_rng([stream, block])).reshape(_BLOCK, -1)
-        for block in range(first, -(-stop // _BLOCK))
+        for block in range(first, max(stop - 1, start) // _BLOCK + 1)
     ]
     return list(np.concatenate(blocks)[start - first * _BLOCK : stop - first * _BLOCK].T.astype(float))
 
@@ -72,7 +72,7 @@ def _sobol(seed: int, dimensions: int, start: int, stop: int) -> Any:
     directions, shift = _sobol_generator(seed, dimensions)
     index, gray = np.arange(start, stop), start ^ (start >> 1)
     changes = directions[np.bitwise_count((index & -index) - 1)]
-    changes[0] = np.bitwise_xor.reduce([shift, *(directions[bit] for bit in range(_BITS) if gray >> bit & 1)])
+    changes[:1] = np.bitwise_xor.reduce([shift, *(directions[bit] for bit in range(_BITS) if gray >> bit & 1)])
     return np.bitwise_xor.accumulate(changes)
 
 

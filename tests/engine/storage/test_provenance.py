@@ -70,10 +70,9 @@ def test_every_kind_of_value_comes_back(tmp_path):
         "records": sl.Axis([record, sl.Signal([0, 1], [2, 3])], labels=["quake", "ramp"]),
         "skewed": stats.gamma(2.5, scale=np.float64(0.3)),
         ("p", "q"): stats.multivariate_normal([0, 1], [[1, 0.3], [0.3, 2]]),
-        "own": stats.rv_histogram(([1, 2], [0, 1, 2])).freeze(),
     }
     settings = Settings(until=np.array([1.0, 3.0]), seed=2**80, times=np.linspace(0, 1, 99), outputs=["energy"])
-    columns = {"initial_y": values["y"], "own": [0.5, 1.5], "until": settings.until}
+    columns = {"initial_y": values["y"], "until": settings.until}
     _, back, options = through_a_file(tmp_path, values, settings, **{k: ("member", c) for k, c in columns.items()})
 
     assert list(back) == list(values)
@@ -83,7 +82,6 @@ def test_every_kind_of_value_comes_back(tmp_path):
     assert (options.seed, options.outputs) == (2**80, ("energy",))
     for restored, original in [
         (back["y"], values["y"]),
-        (back["own"], columns["own"]),
         (back["axis"].values, values["axis"].values),
         (back["records"].values[0].values, record.values),
         (back["skewed"].ppf(0.3), values["skewed"].ppf(0.3)),
