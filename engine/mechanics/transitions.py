@@ -148,9 +148,7 @@ class Transitions:
             yield self.event(INDETERMINATE, when=sp.Or(*redundant.values()), terminal=True)
         for i, phase in enumerate(self.mode):
             if phase == OPEN:
-                target = switched(self.mode, i, self.contacts[i].held)
-                reset = self.motion.projected(target)
-                yield self.change("touchdown", i, target[i], when=self._lands(i), reset=reset)
+                yield self.change("touchdown", i, self.contacts[i].held, when=self._lands(i))
                 continue
             if phase == STICK:
                 for slip, margin in self._cone(self.mode, i).items():
