@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from saltus.studies.reports import report as report
     from saltus.studies.reports import summarize as summarize
     from saltus.studies.return_map import return_map as return_map
+    from saltus.studies.running import merge_study as merge_study
     from saltus.studies.running import report_member as report_member
     from saltus.studies.running import run_study as run_study
 
@@ -27,6 +28,7 @@ _HOMES = {
     "draw": "reports",
     "init_study": "files.catalogue",
     "list_studies": "files.catalogue",
+    "merge_study": "running",
     "read_members": "files.recorded",
     "read_signal": "files.recorded",
     "read_study": "files.study",

@@ -1,6 +1,7 @@
 """The command line. Each command is one call into `saltus.studies`, and its flags are that call's arguments."""
 
 import argparse
+import contextlib
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -8,9 +9,10 @@ from typing import Any
 
 import saltus
 from saltus import studies
-from saltus.errors import SaltusError
+from saltus.errors import RunError, SaltusError
+from saltus.studies import campaign_commands
 
-FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+FAILED, REFUSED, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,7 +26,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if quiet and "progress" in options:
         options["progress"] = False
     try:
-        answer = call(**options)
+        # Signals belong to the process, so a program that calls this with arguments keeps its own handlers.
+        with campaign_commands.stopping_on_signals() if arguments is None else contextlib.nullcontext():
+            answer = call(**options)
         if not quiet:
             print(answer, flush=True)
     except BrokenPipeError:
@@ -40,11 +44,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _explain(error: BaseException) -> tuple[int, str]:
-    from saltus.storage.atomic import StorageError
-
     if isinstance(error, KeyboardInterrupt):
-        return INTERRUPTED, "Interrupted."
-    if isinstance(error, StorageError | OSError):
+        terminated = isinstance(error, campaign_commands.Terminated)
+        code, word = (TERMINATED, "Terminated.") if terminated else (INTERRUPTED, "Interrupted.")
+        return code, " ".join([word, *getattr(error, "__notes__", ())])
+    if isinstance(error, RunError | OSError):
         return FAILED, str(error)
     if isinstance(error, SaltusError):
         return REFUSED, str(error)
@@ -105,6 +109,8 @@ def _parser() -> argparse.ArgumentParser:
     flag("--device", help="cpu (default) or cuda")
     flag("--no-figures", dest="figures", action="store_false", help="write the netCDF file alone")
     flag("--no-progress", dest="progress", action="store_false", help="show no progress bar")
+    campaign_commands.add_run_flags(flag)
+    campaign_commands.add_commands(command)
 
     command("list", _list, "List the shipped studies")
 
@@ -129,4 +135,5 @@ def _parser() -> argparse.ArgumentParser:
     )
     flag("file", metavar="FILE.nc")
     flag("--member", type=_count, required=True, metavar="N", help="its index from 0, over all dimensions in order")
+    flag("--no-check", dest="check", action="store_false", help="go on even if it does not end as stored (check=False)")
     return parser

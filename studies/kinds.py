@@ -24,7 +24,7 @@ the options that need more, such as `formulas=("running_cost", "target")`:
 """
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -64,4 +64,6 @@ def kind_of(result: "Dataset") -> Kind:
         raise SaltusError("This dataset has no attribute 'study', so it is not a result of Saltus. Give one that is.")
     if name not in KINDS:
         raise SaltusError(f"This result is of the study {name!r}, which this version lacks. {suggest(name, KINDS)}")
+    if "summary" in result.attrs:
+        return replace(KINDS[name], summary="tallies:summary", figures="tallies:figures")
     return KINDS[name]

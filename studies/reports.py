@@ -99,6 +99,10 @@ def _render(figure: Any, format: str) -> bytes:
 
     from saltus.studies.figures.style import DPI
 
+    # Left to itself, savefig would draw everything twice, the first time only to lay it out.
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+        figure.set_layout_engine(None)
     # Journals ask for TrueType fonts. The salt makes an SVG's identifiers the same each time.
     with io.BytesIO() as file, rc_context({"pdf.fonttype": 42, "svg.hashsalt": "saltus"}):
         figure.savefig(file, format=format, dpi=DPI, metadata=_FORMATS[format])

@@ -3,7 +3,7 @@
 from typing import Any
 
 import saltus
-from saltus.storage.files import PathLike, as_path, check_destination, save
+from saltus.storage.files import PathLike, as_path, check_destination, result_path, save, stored_attributes
 from saltus.studies.files.catalogue import find_study
 from saltus.studies.files.study import Study, check_options, options_of, read_study
 from saltus.studies.kinds import KINDS, resolve
@@ -27,35 +27,59 @@ def run_study(
     replace those in the file.
     """
     name = study.name if isinstance(study, Study) else find_study(study).stem
-    path, format = check_destination(f"{name}.nc" if out is None else out, overwrite), check_format(format)
-    if figures:
+    path, format = as_path(f"{name}.nc" if out is None else out), check_format(format)
+    # A result that is there may be this study's own, from a run that was stopped just after it. The study can tell.
+    check_destination(path, overwrite or (again := bool(stored_attributes(path))))
+    if figures and not (overwrite or again):
         check_figures(path, format, overwrite)
     study = study if isinstance(study, Study) else read_study(study)
     function = resolve(KINDS[study.kind].function)
+    if options.get("summary") is True and study.options.get("summary"):
+        del options["summary"]  # the file says what to keep
     options = {**study.options, **{key: value for key, value in options.items() if value is not None}}
     check_options(study.kind, options)
     known = options_of(function)
+    if "out" not in known:
+        check_destination(path, overwrite)
     offered = {"out": path, "overwrite": overwrite, "progress": progress}
     result = function(study.model, study.values, **options, **{key: offered[key] for key in offered if key in known})
+    if "shard" in result.attrs:
+        return Report(result, f"Shard {result.attrs['shard']} is done. When all are: saltus merge {path}")
     if "out" not in known:
         save(result, path, overwrite)
     drawn = save_figures(draw(result), path, format, overwrite) if figures else ()
     return Report(result, "\n".join(filter(None, [study.title, summarize(result)])), (path, *drawn))
 
 
+def merge_study(
+    *paths: PathLike, out: PathLike | None = None, overwrite: bool = False, figures: bool = True, format: str = "png"
+) -> Report:
+    """Join the shards of a run as `saltus.merge` does, and write the result's figures."""
+    format, result = check_format(format), saltus.merge(*paths, out=out, overwrite=overwrite)
+    path = result_path(paths[0]) if out is None else as_path(out)
+    drawn = save_figures(draw(result), path, format, overwrite) if figures else ()
+    return Report(result, summarize(result), (path, *drawn))
+
+
 def report_member(
-    file: PathLike, member: int, out: PathLike | None = None, *, overwrite: bool = False, format: str = "png"
+    file: PathLike,
+    member: int,
+    out: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    format: str = "png",
+    **options: Any,
 ) -> Report:
     """Replay one member of a stored result, list its events, and draw its motion beside the file.
 
-    With `out`, the replay is saved there, and the figure beside it.
+    With `out`, the replay is saved there, and the figure beside it. `options` are those of `saltus.replay`.
     """
     from saltus.studies.figures.histories import trajectories
     from saltus.studies.figures.style import plain
 
     format = check_format(format)
     saved = () if out is None else (check_destination(out, overwrite),)
-    result = saltus.replay(file, member)
+    result = saltus.replay(file, member, **options)
     title = f"{result.attrs['model']}: member {member}"
     figure = trajectories(result, "output_time")
     figure.suptitle(plain(title))

@@ -1,6 +1,6 @@
 """The few lines that are printed about a result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from xarray import DataArray, Dataset
 
@@ -21,10 +21,14 @@ def table(rows: Iterable[Sequence[str]]) -> str:
 
 def outcome_table(flags: DataArray) -> str:
     """The count and share of each outcome that occurs. Numerical failures have rows of their own."""
+    return counts_table(count_flags(flags))
+
+
+def counts_table(counts: Mapping[str, int]) -> str:
     rows = [("outcome", "members", "share")]
-    for name, count in count_flags(flags).items():
+    for name, count in counts.items():
         note = " (numerical failure)" if name in NUMERICAL_FAILURES else ""
-        rows.append((name + note, f"{count:,}", percent(count / flags.size)))
+        rows.append((name + note, f"{count:,}", percent(count / sum(counts.values()))))
     return table(rows)
 
 
@@ -44,7 +48,9 @@ def member_summary(result: Dataset) -> str:
     """The ending and the events of a result that has one member."""
     member = result.isel(dict.fromkeys(result.status.dims, 0)).compute()
     names = [name for name in ("status", "mode", "time", "events", "crossings") if name in member.variables]
-    text = table((name, _cell(member[name])) for name in (*names, *drawn_names(result), *final_names(result)))
+    cell = [str(name) for name, value in member.coords.items() if not value.ndim and name != "member"]
+    names = [*dict.fromkeys([*cell, *drawn_names(result), *names, *final_names(result)])]
+    text = table((name, _cell(member[name])) for name in names)
     if "event_time" not in member.variables or not (logged := int(member.event_time.count())):
         return text
     columns = [member[name] for name in ("event_name", "event_time", "event_mode")]
@@ -57,4 +63,4 @@ def _cell(variable: DataArray) -> str:
     value, units = variable.item(), variable.attrs.get("units", "1")
     if is_flag(variable):
         return next((name for name, code in flag_codes(variable).items() if code == value), "none")
-    return f"{value:.9g}" + f" {units}" * (units != "1")
+    return (f"{value:.9g}" if isinstance(value, float) else str(value)) + f" {units}" * (units != "1")

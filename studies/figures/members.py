@@ -51,7 +51,7 @@ def histograms(result: Dataset, names: Sequence[str]) -> Figure:
         usable = np.isfinite(values) & (status.values.ravel() != codes.get("diverged", -1))
         values, of_member = values[usable], status.values.ravel()[usable]
         axes.set(xlabel=label(result[name]), ylabel="members")
-        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
         if not values.size:
             continue
         low, high, bins = _bins(values)
@@ -95,7 +95,7 @@ def _counts(status: DataArray) -> Figure:
     figure, axes = new_figure()
     axes.bar(list(map(plain, counts)), list(counts.values()), color=[colours[name] for name in counts])
     axes.set(xlabel="outcome", ylabel="members")
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     outcome_legend(figure, status)
     return figure
 

@@ -54,6 +54,8 @@ def panels(number: int, columns: int = 3, **subplots: Any) -> tuple[Figure, list
     figure, grid = new_figure(rows, columns, (2.8 + 3.4 * columns, 1.6 + 2.4 * rows), squeeze=False, **subplots)
     for spare in grid.flat[number:]:
         spare.remove()
+    for axes in figure.axes:
+        axes.locator_params(nbins=5)
     return figure, list(grid.flat[:number])
 
 

@@ -18,13 +18,13 @@ from saltus.studies.files.recorded import read_members
 from saltus.studies.files.values import ValueReader, each_leaf, keywords_of, names_in_laws, read_number, read_numbers
 from saltus.studies.kinds import KINDS, Kind, resolve
 
-_KEYS = ("title", "study", "model", "arguments", "members", "values", "options")
-_RUN_OPTIONS = (*(item.name for item in dataclasses.fields(Settings)), "chunk_size")
+_KEYS = ("title", "study", "model", "arguments", "members", "values", "options", "cluster")
+_RUN_OPTIONS = (*(item.name for item in dataclasses.fields(Settings)), "chunk_size", "threads", "cluster", "summary")
 _NUMBER_OPTIONS = ("until", "start_time", "times", "step", "tolerance")
 # These may differ between members, so a table of members can give them.
 _MEMBER_OPTIONS = ("until", "start_time")
 # Where results go is for whoever runs a study to say: a file that is passed around must not overwrite anything.
-_CALLER_OPTIONS = ("out", "overwrite", "progress")
+_CALLER_OPTIONS = ("out", "overwrite", "progress", "shard")
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,8 @@ def read_study(study: str | PathLike[str]) -> Study:
             values = reader.values(document.get("values", {}))
         with located("[options]"):
             options = _options(document.get("options", {}), KINDS[kind], reader)
+        if "cluster" in document:
+            options["cluster"] = document["cluster"]
         if "members" in document:
             _add_members(document["members"], reader, values, options)
         return Study(kind, model, values, options, path.stem, as_text(document.get("title", ""), "title"))
@@ -76,7 +78,7 @@ def check_options(kind: str, options: Mapping[str, Any]) -> None:
 
 def _sections(document: Mapping[str, Any]) -> dict[str, Any]:
     for key in document:
-        if find_name(key, _RUN_OPTIONS):
+        if find_name(key, _RUN_OPTIONS) and not find_name(key, _KEYS):
             raise SaltusError(f"{key} is an option. Move it below the heading [options].")
     document = match_keys(document, _KEYS)
     if "model" not in document:
@@ -87,7 +89,9 @@ def _sections(document: Mapping[str, Any]) -> dict[str, Any]:
 def _options(table: Any, kind: Kind, reader: ValueReader) -> dict[str, Any]:
     for key in as_table(table):
         if name := find_name(key, _CALLER_OPTIONS):
-            raise SaltusError(f"{name} is not set in a study file. Use --out, --overwrite or --quiet when you run it.")
+            raise SaltusError(
+                f"{name} is not set in a study file. Use --out, --overwrite, --shard or --quiet when you run it."
+            )
     known = [name for name in options_of(resolve(kind.function)) if name not in _CALLER_OPTIONS]
     options = match_keys(table, known, "option")
     for name, value in options.items():
