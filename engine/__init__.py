@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from saltus.mechanics.variants import without_slip as without_slip
     from saltus.storage.files import load as load
     from saltus.storage.files import save as save
+    from saltus.tracking import Reference as Reference
+    from saltus.tracking import track as track
     from saltus.values.kinds import Axis as Axis
     from saltus.values.kinds import Grid as Grid
     from saltus.values.kinds import Noise as Noise
@@ -42,6 +44,7 @@ _HOMES = {
     "Noise": "values.kinds",
     "Normal": "values.kinds",
     "PerEvent": "values.kinds",
+    "Reference": "tracking",
     "SaltusError": "errors",
     "Section": "description.events",
     "Signal": "values.kinds",
@@ -56,6 +59,7 @@ _HOMES = {
     "simulate": "ensemble.simulate",
     "status": "campaign.merging",
     "time": "description.expressions",
+    "track": "tracking",
     "without_slip": "mechanics.variants",
 }
 __all__ = list(_HOMES)

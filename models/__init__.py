@@ -5,6 +5,7 @@ from saltus.models.compass_biped import compass_biped
 from saltus.models.impact_oscillator import impact_oscillator
 from saltus.models.painleve_rod import painleve_rod
 from saltus.models.plank_and_box import plank_and_box
+from saltus.models.plank_manoeuvre import plank_manoeuvre
 from saltus.models.rimless_wheel import rimless_wheel
 from saltus.models.rocking_block import rocking_block
 from saltus.models.simplest_walker import simplest_walker
@@ -16,6 +17,7 @@ __all__ = [
     "impact_oscillator",
     "painleve_rod",
     "plank_and_box",
+    "plank_manoeuvre",
     "rimless_wheel",
     "rocking_block",
     "simplest_walker",
