@@ -1,0 +1,128 @@
+"""Confidence intervals for shares, which stay honest at 0 and 1 and under Sobol' sampling, and survival curves."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from saltus.errors import SaltusError
+from saltus.values.kinds import Floats, as_number
+
+# The fewest whole blocks of a Sobol' sequence whose spread measures its error; there are fewer than twice as many.
+_BLOCKS = 16
+# Shorter blocks are hardly more even than random draws.
+_SHORTEST_BLOCK = 8
+# Blocks can agree by luck, so this variance, in members squared, is always added. It makes the least half-width
+# about the 3.7 members of an exact 95% interval at a count of zero.
+_LEAST_VARIANCE = 3.0
+
+
+class Estimate(NamedTuple):
+    value: Floats
+    low: Floats
+    high: Floats
+
+
+def as_confidence(confidence: Any) -> float:
+    if not 0 < (level := as_number(confidence, "confidence")) < 1:
+        raise SaltusError(f"confidence is {confidence!r}. Give a number between 0 and 1, such as 0.95.")
+    return level
+
+
+@np.errstate(all="ignore")
+def proportion(count: ArrayLike, trials: ArrayLike, confidence: float = 0.95, unknown: ArrayLike = 0) -> Estimate:
+    """The share `count / trials` of independent trials, with Clopper and Pearson's exact interval.
+
+    Its ends are the quantiles α/2 of Beta(k, n − k + 1) and 1 − α/2 of Beta(k + 1, n − k), so it covers at least
+    as often as it says for every share. `unknown` trials, such as numerical failures, could have gone either way:
+    the lower end counts none of them and the upper end all. With no trials the share is NaN, between 0 and 1.
+
+    >>> [round(float(end), 4) for end in proportion(0, 100)]
+    [0.0, 0.0, 0.0362]
+    """
+    from scipy.special import betaincinv
+
+    tail = (1 - as_confidence(confidence)) / 2
+    k, n, most = np.broadcast_arrays(*(np.asarray(a, float) for a in (count, trials, np.add(count, unknown))))
+    if not np.all((k >= 0) & (k <= most) & (most <= n)):
+        raise SaltusError("A count must lie between 0 and the number of trials, with the unknown ones too.")
+    low = np.where(k > 0, betaincinv(k, n - k + 1, tail), 0.0)
+    high = np.where(most < n, betaincinv(most + 1, n - most, 1 - tail), 1.0)
+    return Estimate(k / n, low, high)
+
+
+def share(hits: Any, sampling: str = "random", confidence: float = 0.95, unknown: Any = None) -> Estimate:
+    """The share of true values along the last axis, which holds all of a cell's members in their own order.
+
+    Random and Latin hypercube members get `proportion`'s interval. Sobol' points err far less than that, so their
+    interval is the exact one for as many independent trials as would be equally precise (Korn and Graubard, 1998).
+    `unknown` marks members that could have gone either way. The arrays may be dask's.
+    """
+    size = hits.shape[-1]
+
+    def estimate(marked: Any) -> Estimate:
+        found = np.asarray(marked.sum(axis=-1)) / size
+        trials = _sobol_trials(marked, found, confidence) if sampling == "sobol" else size
+        return proportion(found * trials, trials, confidence)._replace(value=found)
+
+    least = estimate(hits)
+    if unknown is None or not unknown.any():
+        return least
+    return least._replace(high=np.maximum(least.high, estimate(hits | unknown).high))
+
+
+def _sobol_trials(hits: Any, found: Floats, confidence: float) -> Any:
+    """Each run of 2^m points is an even net of its own. Runs fill each other's gaps, so their spread overstates the
+    error of their mean."""
+    from scipy.special import ndtri, stdtrit
+
+    size = hits.shape[-1]
+    if size < _BLOCKS * _SHORTEST_BLOCK:
+        return size
+    length = 1 << (size // _BLOCKS).bit_length() - 1
+    blocks = size // length
+    counts = np.asarray(hits[..., : blocks * length].reshape(*hits.shape[:-1], blocks, length).sum(axis=-1))
+    variance = (counts.var(axis=-1, ddof=1) * -(-size // length) + _LEAST_VARIANCE) / size**2
+    level = (1 + confidence) / 2
+    return np.maximum(size, found * (1 - found) / variance * (ndtri(level) / stdtrit(blocks - 1, level)) ** 2)
+
+
+def rate(count: ArrayLike, exposure: ArrayLike, confidence: float = 0.95) -> Estimate:
+    """Events per unit of exposure, with the exact interval of a Poisson count (Garwood, 1936)."""
+    from scipy.special import gammaincinv
+
+    tail, k = (1 - as_confidence(confidence)) / 2, np.asarray(count, float)
+    with np.errstate(all="ignore"):
+        ends = k, np.where(k > 0, gammaincinv(k, tail), 0.0), gammaincinv(k + 1, 1 - tail)
+        return Estimate(*(end / np.asarray(exposure, float) for end in ends))
+
+
+@np.errstate(all="ignore")
+def survival(durations: Floats, failed: Any, at: Floats, confidence: float = 0.95) -> Estimate:
+    """Kaplan and Meier's chance of lasting beyond each time `at`, from members along the last axis.
+
+    A member that has not `failed` is censored: it is known only to have lasted its duration. S(t) = Π (1 − 1/r) over
+    the failures up to t, with r members still at risk. The interval is the exact one for the number of trials that
+    has Greenwood's variance S² Σ 1/(r(r − 1)), so without censoring it is `proportion`'s. Past the last member that
+    was followed the chance is NaN, unless all have failed.
+    """
+    size = durations.shape[-1]
+    order = np.lexsort((~failed, durations), axis=-1)  # a member censored at a failure's time was still at risk
+    durations, failed = np.take_along_axis(durations, order, -1), np.take_along_axis(failed, order, -1)
+    at_risk = np.arange(size, 0, -1.0)
+    passed = np.apply_along_axis(np.searchsorted, -1, durations, at, side="right")
+
+    def so_far(terms: Floats) -> Floats:
+        return np.take_along_axis(np.insert(np.cumsum(failed * terms, axis=-1), 0, 0, axis=-1), passed, -1)
+
+    # The last member's term would be infinite: its failure takes the chance to zero.
+    others = np.maximum(at_risk - 1, 0.5)
+    none_left = (passed == size) & failed[..., -1:]
+    chance = np.where(none_left, 0.0, np.exp(so_far(np.log(others / at_risk))))
+    # At a chance of 0 or 1 there is no variance, and the trials are the members that were not lost before.
+    followed = so_far(np.ones(size)) + size - np.apply_along_axis(np.searchsorted, -1, durations, at, side="left")
+    followed = np.minimum(followed, np.where(none_left, failed.sum(axis=-1, keepdims=True), size))
+    trials = np.where((chance > 0) & (chance < 1), (1 - chance) / (chance * so_far(1 / (at_risk * others))), followed)
+    _, low, high = proportion(chance * trials, trials, confidence)
+    unseen = (at > durations[..., -1:]) & ~none_left
+    return Estimate(np.where(unseen, np.nan, chance), np.where(unseen, 0.0, low), high)
