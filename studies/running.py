@@ -27,16 +27,14 @@ def run_study(
     replace those in the file.
     """
     name = study.name if isinstance(study, Study) else find_study(study).stem
-    path, format = as_path(f"{name}.nc" if out is None else out), check_format(format)
+    path, format = check_destination(f"{name}.nc" if out is None else out, overwrite=True), check_format(format)
     # A result that is there may be this study's own, from a run that was stopped just after it. The study can tell.
     check_destination(path, overwrite or (again := bool(stored_attributes(path))))
     if figures and not (overwrite or again):
         check_figures(path, format, overwrite)
     study = study if isinstance(study, Study) else read_study(study)
     function = resolve(KINDS[study.kind].function)
-    if options.get("summary") is True and study.options.get("summary"):
-        del options["summary"]  # the file says what to keep
-    options = {**study.options, **{key: value for key, value in options.items() if value is not None}}
+    options = _overridden(study.options, {key: value for key, value in options.items() if value is not None})
     check_options(study.kind, options)
     known = options_of(function)
     if "out" not in known:
@@ -49,6 +47,16 @@ def run_study(
         save(result, path, overwrite)
     drawn = save_figures(draw(result), path, format, overwrite) if figures else ()
     return Report(result, "\n".join(filter(None, [study.title, summarize(result)])), (path, *drawn))
+
+
+def _overridden(options: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    if given.keys() & {"threads", "cluster", "shard"}:  # where to run is chosen anew: a shard is a job already
+        options = {key: value for key, value in options.items() if key != "cluster"}
+    if "cluster" in given:
+        options.pop("threads", None)
+    if given.get("summary") is True and options.get("summary"):  # the file says what to keep
+        given = {**given, "summary": options["summary"]}
+    return {**options, **given}
 
 
 def merge_study(

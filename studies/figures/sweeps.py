@@ -33,9 +33,10 @@ def finals_over_plane(result: Dataset, plane: Sequence[str], names: Sequence[str
     sound = thinned(_on(result.status, plane), _MOST_IN_PANEL) != flag_codes(result.status).get("diverged", -1)
     for axes, name in zip(grid, names, strict=True):
         values = thinned(_on(result[name], plane), _MOST_IN_PANEL)
-        value_map(axes, values.copy(data=np.where(sound, values, np.nan)).drop_attrs(deep=False), title="")
-        axes.set_title(label(values))
+        value_map(axes, values.copy(data=np.where(sound, values, np.nan)))
+        axes.set_title(plain(name))
     figure.suptitle("final values")
+    figure.set_layout_engine("constrained", wspace=0.08)
     return figure
 
 

@@ -62,6 +62,15 @@ def test_run_overwrites_nothing_unasked_and_refuses_before_any_work(saltus_comma
     assert Path(existing).read_text() == "precious"
 
 
+def test_a_changed_study_does_not_replace_the_earlier_result(saltus_command):
+    saltus_command("run throw.toml --no-figures")
+    earlier = Path("throw.nc").read_bytes()
+    assert "overwrite" in saltus_command("run throw.toml --seed 1", code=2)
+    assert Path("throw.nc").read_bytes() == earlier
+    saltus_command("run throw.toml --seed 1 --overwrite --no-figures")
+    assert xr.load_dataset("throw.nc").attrs["seed"] == 1
+
+
 def test_report_redraws_and_keeps_a_figure_that_was_changed(saltus_command):
     ran = saltus_command("run throw.toml")
     drawn = Path("throw.outcomes.png").read_bytes()

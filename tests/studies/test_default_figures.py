@@ -46,8 +46,8 @@ def test_every_shape_of_result_is_drawn_with_labelled_axes(values, options, expe
     assert set(figures) == expected
     for figure in figures.values():
         figure.savefig(io.BytesIO(), dpi=20)
-        assert all(axes.get_ylabel() for axes in figure.axes)
-        assert all(axes.get_xlabel() for axes in figure.axes if axes.get_label() != "<colorbar>")
+        assert all(axes.get_xlabel() and axes.get_ylabel() for axes in figure.axes if not axes.get_label())
+        assert all(axes.images[0].colorbar.ax.get_ylabel() for axes in figure.axes if axes.images and axes.get_title())
 
 
 def test_a_map_colours_each_cell_by_the_closed_form():
