@@ -13,7 +13,7 @@ from saltus.campaign.summary import summary_dataset
 from saltus.campaign.tally import TallyPlan, Total
 from saltus.errors import SaltusError
 from saltus.storage.atomic import publishing
-from saltus.storage.files import PARTS, PathLike, as_path, check_destination, load, open_result, stored_attributes
+from saltus.storage.files import PathLike, as_path, check_destination, load, open_result, result_path, stored_attributes
 from saltus.storage.streaming import Layout, write_members
 
 _MOST_LISTED = 20
@@ -123,10 +123,7 @@ def assemble(parts: Parts, layout: Layout, plan: TallyPlan | None, out: Path, ov
 
 def _locate(paths: Sequence[PathLike]) -> tuple[list[Path], Parts | None]:
     """The outputs that the paths name, by their files or by their folders of parts, and their parts if any."""
-    given = map(as_path, paths)
-    outs = list(
-        dict.fromkeys(path.with_suffix("") if path.suffix == PARTS and path.is_dir() else path for path in given)
-    )
+    outs = list(dict.fromkeys(map(result_path, paths)))
     if not outs:
         raise SaltusError("No path is given. Give the one that the run was given as its output.")
     if len(outs) == 1 and outs[0].exists() and not listing(folder_of(outs[0])):

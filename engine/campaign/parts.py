@@ -48,7 +48,7 @@ def _digests(attrs: Mapping[str, Any]) -> dict[str, str]:
 
 
 def folder_of(out: Path) -> Path:
-    return out.with_name(out.name + PARTS)
+    return Path(f"{out}{PARTS}")
 
 
 def listing(folder: Path) -> list[re.Match[str]]:

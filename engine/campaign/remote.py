@@ -21,9 +21,8 @@ from saltus.campaign.progress import Progress
 from saltus.description.model import Model
 from saltus.ensemble.execution import Deliver, Task
 from saltus.errors import RunError
-from saltus.storage.model_data import model_from_data
+from saltus.storage.model_data import formula_from_data, formula_to_data, model_from_data
 from saltus.storage.provenance import model_text, versions
-from saltus.storage.value_data import ValueReader, ValueWriter
 from saltus.values.kinds import Floats
 
 # Chunks in flight for each thread: one running, and one to start while the first comes back.
@@ -87,7 +86,7 @@ class _Packer(cloudpickle.Pickler):
         if isinstance(item, Model):
             return _model, (model_text(item),)
         if isinstance(item, sp.Basic):
-            return _formula, (ValueWriter().value(item),)
+            return formula_from_data, (formula_to_data(item),)
         return super().reducer_override(item)
 
 
@@ -95,10 +94,6 @@ class _Packer(cloudpickle.Pickler):
 def _model(text: str) -> Model:
     """A model keeps its compiled code, so a worker keeps its models."""
     return model_from_data(json.loads(text))
-
-
-def _formula(data: Any) -> sp.Basic:
-    return ValueReader({}, {}.__getitem__).value("", data)
 
 
 class _Window:

@@ -197,6 +197,7 @@ def _kept(run: _Run, layout: Layout, out: Path) -> xr.Dataset:
     check_disk(plan.disk_bytes(needed) if plan else needed * layout.member_bytes, out)
     if options.overwrite:
         parts.discard_others()
+    kept = f"Finished work is kept in {parts.folder}: run the same command again to resume."
     try:
         manifest = {"layout": layout.to_data(), "plan": plan and vars(plan)}
         parts.begin(manifest, options.shard and options.shard[1])
@@ -205,7 +206,10 @@ def _kept(run: _Run, layout: Layout, out: Path) -> xr.Dataset:
             return _shard_note(layout, options.shard, spans)
         assemble(parts, layout, plan, out, options.overwrite)
     except RunError as error:
-        error.args = (f"{error} Finished work is kept in {parts.folder}: run the same command again to resume.",)
+        error.args = (f"{error} {kept}",)
+        raise
+    except KeyboardInterrupt as stop:
+        stop.add_note(kept)
         raise
     parts.remove()
     return load(out)

@@ -26,6 +26,12 @@ def as_path(path: PathLike) -> Path:
     return Path(path).expanduser()
 
 
+def result_path(path: PathLike) -> Path:
+    """The result that a path names, by its file or by its folder of parts."""
+    path = as_path(path)
+    return path.with_suffix("") if path.suffix == PARTS else path
+
+
 def check_destination(path: PathLike, overwrite: bool = False) -> Path:
     """Refuse a file that could not be written, or should not be. Nothing is created."""
     path = as_path(path)
@@ -60,7 +66,7 @@ def open_result(path: PathLike, chunks: str | None = None) -> xr.Dataset:
     """Open a result without reading its variables."""
     path = as_path(path)
     if not path.is_file():
-        if path.with_name(path.name + PARTS).is_dir():
+        if Path(f"{path}{PARTS}").is_dir():
             raise SaltusError(f"{path} is unfinished. See what is done with: saltus status {path}")
         raise SaltusError(f"There is no file {path}. Check the name.")
     try:

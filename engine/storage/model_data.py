@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 
 from saltus.description.events import Event, Section
-from saltus.description.expressions import map_modes
+from saltus.description.expressions import map_modes, symbols_in
 from saltus.description.model import Model
 from saltus.storage.formulas import format_formula, parse_formula
 
@@ -22,6 +22,14 @@ def assumptions_to_data(symbols: Iterable[sp.Symbol]) -> list[dict[str, Any]]:
 
 def assumptions_from_data(groups: Iterable[Mapping[str, Any]]) -> dict[str, sp.Symbol]:
     return {name: sp.Symbol(name, **group["facts"]) for group in groups for name in group["names"]}
+
+
+def formula_to_data(formula: sp.Basic) -> dict[str, Any]:
+    return {"text": format_formula(formula), "assumptions": assumptions_to_data(symbols_in([formula]))}
+
+
+def formula_from_data(data: Mapping[str, Any]) -> sp.Basic:
+    return parse_formula(data["text"], assumptions_from_data(data["assumptions"]), evaluate=False)
 
 
 def model_to_data(model: Model) -> dict[str, Any]:

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from saltus.description.expressions import symbols_in
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError, suggest
-from saltus.storage.formulas import format_formula, parse_formula
-from saltus.storage.model_data import assumptions_from_data, assumptions_to_data
+from saltus.storage.model_data import formula_from_data, formula_to_data
 from saltus.values.kinds import Axis, Floats, Grid, Noise, Normal, PerEvent, Signal, Uniform
 
 _PLAIN_KINDS: dict[str, Any] = {"uniform": Uniform, "normal": Normal, "noise": Noise}
@@ -64,8 +62,7 @@ class ValueWriter:
             case Mapping():
                 return {"kind": "by_mode", "modes": {mode: self.value(item) for mode, item in value.items()}}
         if isinstance(value, sp.Basic):
-            facts = assumptions_to_data(symbols_in([value]))
-            return {"kind": "formula", "text": format_formula(value), "assumptions": facts}
+            return {"kind": "formula", **formula_to_data(value)}
         if hasattr(value, "ppf") or hasattr(value, "rvs"):
             return _distribution(value)
         if np.ndim(value):  # the digest tells one table of members from another
@@ -141,7 +138,7 @@ class ValueReader:
             case "by_mode":
                 return {mode: self.value(name, item) for mode, item in data["modes"].items()}
             case "formula":
-                return parse_formula(data["text"], assumptions_from_data(data["assumptions"]), evaluate=False)
+                return formula_from_data(data)
             case "scipy":
                 return _frozen(data["name"], data["args"], data["kwds"])
             case "custom":
