@@ -40,7 +40,7 @@ class Saltus(Solver):
     def __init__(self, problem: Problem, options: Namespace) -> None:
         self.problem, self.model, self.device = problem, self.model_for(problem), options.device
         self.clock = time.process_time if self.device == "cpu" else time.perf_counter
-        self.members = max(problem.checked, options.members or (200_000 if self.device == "cpu" else 2**20))
+        self.members = max(problem.checked, options.members or (100_000 if self.device == "cpu" else 2**20))
         self.note = f"{self.model.name}, {self.device}"
         self.run(problem.share(1024), 1e-9)  # enough members to enter, and so compile, every mode that is timed
 
