@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from saltus.studies.files.recorded import read_signal as read_signal
     from saltus.studies.files.study import Study as Study
     from saltus.studies.files.study import read_study as read_study
+    from saltus.studies.orbits.periodic import periodic_orbit as periodic_orbit
     from saltus.studies.reports import Report as Report
     from saltus.studies.reports import draw as draw
     from saltus.studies.reports import report as report
@@ -29,6 +30,7 @@ _HOMES = {
     "init_study": "files.catalogue",
     "list_studies": "files.catalogue",
     "merge_study": "running",
+    "periodic_orbit": "orbits.periodic",
     "read_members": "files.recorded",
     "read_signal": "files.recorded",
     "read_study": "files.study",

@@ -6,7 +6,7 @@ from typing import Any
 
 import sympy as sp
 
-from saltus.description.expressions import ByMode, as_formula, as_identifier, branches, map_modes, symbols_in
+from saltus.description.expressions import ByMode, as_formula, as_identifier, branches, map_modes, symbols_in, time
 from saltus.description.model import Model, bind
 from saltus.description.names import check_result_names
 from saltus.ensemble.settings import Settings
@@ -70,6 +70,11 @@ class Assignment:
                     self.held += rows
             if isinstance(value, Axis) or not (_is_law(value) or is_source(value)):
                 self.numbers[name] = value
+
+        # A variational model reads the slopes of signals and noises, where its guards read them.
+        for rate, name in model.metadata.get("input_rates", {}).items():
+            if is_source(values.get(name)) and name in self.laws:
+                self.laws[rate] = sp.diff(self.laws[name], time)
 
         used = {symbol.name for symbol in symbols_in(f for law in self.laws.values() for f in branches(law))}
         for name in further:

@@ -61,6 +61,18 @@ class Ensemble:
         """What the results call a value that varies."""
         return f"initial_{name}" if name in self.assignment.starts else name
 
+    def annotate(self, result: Any) -> Any:
+        """A study that derives from this class adds here what it knows before the run, to any result or frame."""
+        return result
+
+    def describe(self, name: str) -> dict[str, Any] | None:
+        """Likewise the attributes of a variable that its `run` adds."""
+        return None
+
+    def dimensions(self, name: str) -> tuple[str, ...] | None:
+        """Likewise that variable's dimensions after `member`."""
+        return None
+
     @property
     def program(self) -> Program:
         given = self.assignment

@@ -47,6 +47,8 @@ def members_dataset(ensemble: Ensemble, columns: Columns, start: int) -> xr.Data
 
 def own_dimensions(ensemble: Ensemble, name: str, column: np.ndarray) -> tuple[str, ...]:
     """A variable's dimensions after `member`."""
+    if (own := ensemble.dimensions(name)) is not None:
+        return own
     if column.ndim == 1:
         return ()
     if not name.startswith("trajectory_"):
@@ -56,6 +58,8 @@ def own_dimensions(ensemble: Ensemble, name: str, column: np.ndarray) -> tuple[s
 
 def variable_attributes(ensemble: Ensemble, name: str) -> dict[str, Any]:
     model = ensemble.model
+    if (own := ensemble.describe(name)) is not None:
+        return own
     if name == "status":
         return _flags(model.statuses)
     if name in ("mode", "event_mode", "trajectory_mode"):
@@ -85,4 +89,4 @@ def _dataset(ensemble: Ensemble, variables: dict[str, Any], coordinates: dict[st
 
     study = "return_map" if settings.crossings else "simulate"
     attrs = {"study": study, **attributes(ensemble.model, ensemble.values, settings)}
-    return xr.Dataset(described(variables), described(coordinates), attrs)
+    return ensemble.annotate(xr.Dataset(described(variables), described(coordinates), attrs))

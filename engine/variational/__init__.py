@@ -1,0 +1,1 @@
+"""Derivatives through events, as larger models that the ordinary engine runs."""

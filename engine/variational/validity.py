@@ -1,0 +1,93 @@
+"""Whether a member's derivatives can be trusted, and which models have none."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from saltus.description.expressions import in_mode, nodes, time
+from saltus.description.model import Model
+from saltus.errors import SaltusError
+from saltus.values.kinds import PerEvent
+from saltus.variational.tangents import Variational
+
+# `tied`: two guards were crossed at once, and the derivative is that of their declared order.
+REGULARITIES = ("regular", "tied", "grazing", "zeno", "order_dependent", "failed")
+REGULAR, TIED, GRAZING, ZENO, ORDER_DEPENDENT, FAILED = range(len(REGULARITIES))
+# An error ε in the flow changes the speed of a crossing of depth d by the share ε/2d, and the saltation with it.
+# Real errors are about a hundredth of the tolerance, so this depth, in tolerances, keeps that share below 0.1%.
+SHALLOWEST = 10.0
+
+
+def regularity(tangents: Variational, columns: Mapping[str, Any], tolerance: float, size: Any, prefix: str = "") -> Any:
+    """A code of REGULARITIES for each member. `size` is that of its states, to which the tolerance is relative."""
+    sharpness, ties = columns[prefix + tangents.sharpness], columns[prefix + tangents.ties]
+    codes = np.where(ties > 0, TIED, REGULAR)
+    codes = np.where(sharpness * SHALLOWEST * tolerance * np.minimum(size, 1) > 1, GRAZING, codes)
+    if "zeno_time" in columns and not prefix:
+        codes = np.where(np.isnan(columns["zeno_time"]), codes, ZENO)
+    return codes.astype(np.int16)
+
+
+def check_differentiable(tangents: Variational, values: Mapping[Any, Any]) -> None:
+    """Refuse a flow that jumps where no event says so, as the saltation there would be missing."""
+    model = tangents.base
+    drawn = {name for name, value in values.items() if isinstance(value, PerEvent)}
+    for mode, flow in model.modes.items() if drawn else ():
+        for name in drawn & {symbol.name for symbol in model.dependencies(flow.values(), mode)}:
+            raise SaltusError(
+                f"{name} is drawn at each event and acts on the flow, whose jump the saltation cannot foresee. "
+                f"Hold it in a state: let the event's reset copy {name} there, and the flow read that state."
+            )
+    if jump := _hidden_jump(model, tangents.wrt):
+        raise SaltusError(
+            f"The model jumps at {jump}, where it has no event, so its derivatives would be wrong. "
+            "Give each side its own mode, with an Event on the surface between them."
+        )
+
+
+@lru_cache(maxsize=64)
+def _hidden_jump(model: Model, wrt: tuple[str, ...]) -> str | None:
+    """The first step function, in a flow or a guard, that a perturbation moves and that is not shown continuous."""
+    moving = {*model.states, *(model.symbols[name] for name in wrt if name in model.symbols)} - {time}
+    for mode, flow in model.modes.items():
+        own = [*flow.values(), *(e.guard for e in model.events if e.mode == mode and e.guard is not None)]
+        used = model.dependencies(own, mode)
+        for formula in (*own, *(in_mode(value, mode) for s, value in model.definitions.items() if s in used)):
+            for surface, below, above in _switches(formula):
+                if not moving.isdisjoint(model.dependencies([surface], mode)):
+                    if not _vanishes(formula.xreplace(above) - formula.xreplace(below), surface):
+                        return f"{next(iter(below))} in mode {mode!r}"
+    return None
+
+
+def _switches(formula: sp.Basic) -> list[tuple[sp.Expr, dict[Any, Any], dict[Any, Any]]]:
+    """Each surface on which a formula switches, with what to put in its place on either side.
+
+    A condition that is a definition of its own is taken to change at events alone, as a Mechanism's do.
+    """
+    found: list[tuple[sp.Expr, dict[Any, Any], dict[Any, Any]]] = []
+    for node in nodes(formula) if isinstance(formula, sp.Expr) else ():
+        if isinstance(node, sp.sign | sp.Heaviside):
+            found.append((node.args[0], {node: -1 if isinstance(node, sp.sign) else 0}, {node: 1}))
+        elif isinstance(node, sp.floor | sp.ceiling | sp.Mod):
+            found.append((sp.Add(*node.args), {node: 0}, {node: 1}))
+        elif node.is_Relational and not isinstance(node, sp.Eq | sp.Ne):
+            found.append((node.lhs - node.rhs, {node: sp.false}, {node: sp.true}))
+    return found
+
+
+def _vanishes(jump: sp.Expr, surface: sp.Expr) -> bool:
+    """Whether a jump is zero all over a surface, which is solved for a symbol that it is linear in."""
+    if surface.has(sp.Abs):
+        inner = next(iter(surface.atoms(sp.Abs)))
+        sides = [{inner: inner.args[0]}, {inner: -inner.args[0]}]
+        return all(_vanishes(jump.xreplace(side), surface.xreplace(side)) for side in sides)
+    for symbol in sorted(surface.free_symbols, key=str):
+        if (slope := surface.diff(symbol)) != 0 and not slope.has(symbol):
+            on_surface = jump.subs(symbol, sp.expand(symbol - surface / slope))
+            if sp.expand(sp.nsimplify(sp.piecewise_fold(on_surface), rational=True)) == 0:
+                return True
+    return bool(jump == 0)

@@ -1,0 +1,1 @@
+"""Sensitivities, periodic orbits, their continuation, and bifurcation diagrams."""
