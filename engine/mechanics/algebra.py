@@ -16,7 +16,8 @@ DEPENDENT = 1e-12
 class Steps:
     """Numbered definitions. A formula that is asked for twice gets one name, so modes share their common work."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = PREFIX) -> None:
+        self.prefix = prefix
         self.definitions: dict[sp.Symbol, ByMode] = {}
         self._names: dict[sp.Basic, sp.Symbol] = {}
 
@@ -26,7 +27,7 @@ class Steps:
         if formula.is_Atom:
             return formula
         if formula not in self._names:
-            self._names[formula] = self.name(f"{PREFIX}{len(self._names)}", formula)
+            self._names[formula] = self.name(f"{self.prefix}{len(self._names)}", formula)
         return self._names[formula]
 
     def name(self, name: str, value: ByMode) -> sp.Symbol:
