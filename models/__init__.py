@@ -10,6 +10,7 @@ from saltus.models.rimless_wheel import rimless_wheel
 from saltus.models.rocking_block import rocking_block
 from saltus.models.simplest_walker import simplest_walker
 from saltus.models.spring_loaded_pendulum import spring_loaded_pendulum
+from saltus.models.submersive_ball import submersive_ball
 
 __all__ = [
     "bouncing_ball",
@@ -22,4 +23,5 @@ __all__ = [
     "rocking_block",
     "simplest_walker",
     "spring_loaded_pendulum",
+    "submersive_ball",
 ]
