@@ -5,7 +5,7 @@ instructions on whole vectors, so it is vectorised by construction: there is no 
 goes through the same instructions. Python loops and conditions in such code are unrolled while it is traced.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -23,7 +23,6 @@ class Tracer:
     def __init__(self, builder: ir.IRBuilder, width: int) -> None:
         self.builder, self.width = builder, width
         self.real = self.vector(DOUBLE)
-        self.subroutines: dict[Callable[..., None], ir.Function] = {}
 
     def vector(self, element: ir.Type) -> ir.Type:
         return element if self.width == 1 else ir.VectorType(element, self.width)
@@ -102,57 +101,6 @@ class Lanes:
         raise TypeError("Lanes differ from each other, so code cannot branch on them: use where().")
 
 
-class Rows:
-    """Memory that holds one vector of lanes in each row. `rows[k:]` is the same memory from row k on."""
-
-    def __init__(self, tracer: Tracer, pointer: ir.Value, offset: int = 0) -> None:
-        self.tracer, self.pointer, self.offset = tracer, pointer, offset
-
-    def address(self, row: int) -> ir.Value:
-        return self.tracer.builder.gep(self.pointer, [WORD(self.offset + row)], inbounds=True)
-
-    def __getitem__(self, row: int | slice) -> Value:
-        if isinstance(row, slice):
-            return Rows(self.tracer, self.pointer, self.offset + row.start)
-        return Lanes(self.tracer, self.tracer.builder.load(self.address(row), align=8))
-
-    def __setitem__(self, row: int, value: Value) -> None:
-        self.tracer.builder.store(self.tracer.operand(value), self.address(row), align=8)
-
-
-def scratch(like: Any, count: int) -> Any:
-    """Rows that last until the function returns."""
-    if not isinstance(like, Rows):
-        return np.empty(count)
-    builder = like.tracer.builder
-    with builder.goto_entry_block():
-        block = builder.alloca(ir.ArrayType(like.tracer.real, max(count, 1)))
-    return Rows(like.tracer, builder.bitcast(block, like.tracer.real.as_pointer()))
-
-
-def define(module: ir.Module, name: str, body: Callable[..., None], arguments: int, width: int) -> ir.Function:
-    """Trace `body`, which takes Rows, into an LLVM function."""
-    real = DOUBLE if width == 1 else ir.VectorType(DOUBLE, width)
-    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [real.as_pointer()] * arguments), name)
-    function.attributes.add("nounwind")
-    tracer = Tracer(ir.IRBuilder(function.append_basic_block()), width)
-    body(*(Rows(tracer, argument) for argument in function.args))
-    tracer.builder.ret_void()
-    return function
-
-
-def call(body: Callable[..., None], *rows: Any) -> None:
-    """Run `body` on rows, tracing it only once: a flow inlined into every stage compiles and runs slower."""
-    if not isinstance(rows[0], Rows):
-        return body(*rows)
-    tracer = rows[0].tracer
-    if body not in tracer.subroutines:
-        module = tracer.builder.module
-        tracer.subroutines[body] = define(module, module.get_unique_name("subroutine"), body, len(rows), tracer.width)
-        tracer.subroutines[body].linkage = "internal"
-    tracer.builder.call(tracer.subroutines[body], [item.address(0) for item in rows])
-
-
 def tracer_of(*values: Value) -> Tracer | None:
     return next((value.tracer for value in values if isinstance(value, Lanes)), None)
 
@@ -191,10 +139,11 @@ def maximum(*values: Value) -> Value:
     return reduce(lambda a, b: where(a > b, a, b), values)
 
 
-def dot(weights: Iterable[float], values: Sequence[Value]) -> Value:
-    """Σ weight·value, where a weight of zero costs nothing and does not read its value."""
-    total = None
-    for index, weight in enumerate(weights):
-        if weight:
-            total = values[index] * float(weight) if total is None else fma(values[index], float(weight), total)
-    return 0.0 if total is None else total
+def dots(pairs: Sequence[tuple[Sequence[float], Sequence[Value]]]) -> list[Value]:
+    """Σ weight·value for each pair, side by side so that the sums overlap. A weight of zero costs nothing."""
+    totals: list[Value] = [None] * len(pairs)
+    for index in range(len(pairs[0][0])):
+        for k, (weights, values) in enumerate(pairs):
+            if weight := float(weights[index]):
+                totals[k] = values[index] * weight if totals[k] is None else fma(values[index], weight, totals[k])
+    return totals

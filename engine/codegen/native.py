@@ -1,8 +1,10 @@
 """Machine code: compiled by numba's LLVM, kept on disk by content, and loaded into this process."""
 
 import contextlib
+import ctypes
 import hashlib
 import os
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Sequence
@@ -35,48 +37,78 @@ def processor() -> tuple[str, str]:
     )
 
 
-@cache
+def register_width() -> int:
+    return 8 if "+avx512f" in processor()[1] else 4 if "+avx" in processor()[1] else 2
+
+
 def lane_count() -> int:
-    """Members in a pack: several registers' worth, so that each operation's latency is hidden by the others."""
-    return int(os.environ.get("SALTUS_LANES", 0)) or (32 if "+avx512f" in processor()[1] else 16)
+    """Members in a pack: enough to pay for a phase's loop, and few enough for a step to stay in the first cache."""
+    return int(os.environ.get("SALTUS_LANES", 0)) or max(16, 4 * register_width())
 
 
 @cache
-def generator_digest() -> str:
-    """Changes with anything, other than the model, that machine code depends on."""
+def digest(*modules: str) -> str:
+    """A comment that changes with the source of the given modules of this package."""
     root = Path(__file__).parents[1]
-    files = sorted(path for folder in ("codegen", "kernel") for path in (root / folder).glob("*.py"))
-    facts = repr((processor(), lane_count(), version("numba"), version("llvmlite"), llvm.get_process_triple()))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files) + facts.encode()).hexdigest()
+    text = b"".join((root / f"{module}.py").read_bytes() for module in ("codegen/native", "kernel/layout", *modules))
+    return f"# Compiled with {', '.join(modules)} at {hashlib.sha256(text).hexdigest()[:16]}.\n"
+
+
+@cache
+def _toolchain() -> str:
+    return repr((processor(), lane_count(), version("numba"), version("llvmlite"), llvm.get_process_triple()))
 
 
 def addresses(source: str, build: Callable[[], str], names: Sequence[str]) -> list[int]:
     """The addresses of the named functions in the LLVM module that `build` returns.
 
-    `source` is the text that the module is made from. It names the cache entry and is kept beside it to be read, so
+    `source` is the text that the module is made from, with the `digest` of the code that makes it. It names the cache entry and is kept beside it to be read, so
     `build` is called only if no process has compiled that text before.
     """
-    key = hashlib.sha256((generator_digest() + source).encode()).hexdigest()[:32]
+    key = hashlib.sha256((_toolchain() + source).encode()).hexdigest()[:32]
     with _LOCK:
         if key not in _LOADED:
             code = _cached(cache_folder() / f"{key}.bin", source, build)
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+            _link_c_library()
+            # This memory manager keeps code and constants together, as the small code model needs.
+            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(), use_lmm=True)
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
             _LOADED[key] = engine, [engine.get_function_address(name) for name in names]
         return _LOADED[key][1]
 
 
-def assembly(module: str) -> str:
-    with _LOCK:
-        return str(_machine().emit_assembly(_parse(module)))
+def optimised(text: str, entry: str) -> str:
+    """A module of branchy scalar code, reduced to what `entry` needs and optimised for short loops."""
+    module = _parse(text)
+    for item in (*module.functions, *module.global_variables):
+        if not item.is_declaration and item.name != entry:
+            item.linkage = "internal"
+    options = llvm.create_pipeline_tuning_options(2)
+    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+    builder = llvm.create_pass_builder(_machine(), options)
+    builder.getModulePassManager().run(module, builder)
+    return str(module)
 
 
-def _machine() -> llvm.TargetMachine:
+@cache
+def _link_c_library() -> None:
+    """The driver's random draws call these, and LLVM falls back on them where a processor lacks an instruction."""
+    library = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
+    for name in ("cos", "log", "floor", "sqrt", "fmax", "fmin", "memcpy", "memmove", "memset"):
+        llvm.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
+
+
+def _machine(compact: bool = False) -> llvm.TargetMachine:
+    """`compact` code, which calls nothing outside itself, has its constants within reach: they are read where they
+    are used, instead of being held in scarce registers.
+    """
     name, features = processor()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    relocation = "static" if target.name.startswith("x86") else "default"
-    return target.create_target_machine(name, features, opt=2, reloc=relocation, codemodel="jitdefault", jit=True)
+    relocation, model = "static" if target.name.startswith("x86") else "default", "jitdefault"
+    if compact and "+avx" in features and sys.platform == "linux":
+        relocation, model = "pic", "small"
+    return target.create_target_machine(name, features, opt=2, reloc=relocation, codemodel=model, jit=True)
 
 
 def _parse(text: str) -> llvm.ModuleRef:
@@ -97,7 +129,9 @@ def _cached(path: Path, source: str, build: Callable[[], str]) -> bytes:
             held.enter_context(FileLock(path.with_suffix(".lock"), timeout=_PATIENCE_SECONDS))
         if code := _read(path):
             return code
-        code = bytes(_machine().emit_object(_parse(build())))
+        module = _parse(build())
+        compact = all(item.name.startswith("llvm.") for item in module.functions if item.is_declaration)
+        code = bytes(_machine(compact).emit_object(module))
         _publish(path.with_suffix(".py"), source.encode())
         _publish(path, hashlib.sha256(code).digest() + code)
         return code

@@ -55,7 +55,7 @@ class Chunk:
     """
 
     def __init__(self, program: Program, orders: Orders, count: int, values: Mapping[str, Any]) -> None:
-        layout, rows, (modes, events, guards) = program.layout, program.layout.rows, program.tables
+        layout, rows, (modes, events) = program.layout, program.layout.rows, program.tables
         row_of = {" step": at.STEP} | {name: rows.parameters + i for i, name in enumerate(program.parameters)}
         drawn = {source.parameter for source in orders.sources}
         given = {row_of[name]: value for name, value in values.items() if name in row_of and name not in drawn}
@@ -100,7 +100,7 @@ class Chunk:
         for index, column in enumerate(columns):
             self.parts["starts"][index] = column
 
-        groups = int(guards["group"].max(initial=-1)) + 1
+        groups = int(events["group"].max(initial=-1)) + 1
         places_in_notes, self.notes = _places(
             {
                 "note_bands": layout.guards,
@@ -123,7 +123,7 @@ class Chunk:
             "section_event": program.model.event_names.index(section.event) if section and section.event else at.NONE,
         }
         self.plan = np.rec.array([tuple(plan[name] for name in at.PLAN.names or ())], dtype=at.PLAN)
-        self.job = Job(self.plan[0], modes, events, guards, np.array(sources, at.SOURCE), heap)
+        self.job = Job(self.plan[0], modes, events, np.array(sources, at.SOURCE), heap)
 
 
 def _places(sizes: Mapping[str, int]) -> tuple[dict[str, int], int]:

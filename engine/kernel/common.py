@@ -28,6 +28,22 @@ def task_of(mode: int, kind: int) -> int:
 
 
 @inlined
+def trace_row(job: Job, slot: int) -> int:
+    return int(job.plan.traces + slot * at.TRACE_ROWS)
+
+
+@inlined
+def is_armed(side: float, directed: int) -> bool:
+    """Whether a guard fires on leaving this side. Guards with a direction are all stored as falling."""
+    return side > 0.0 or (side < 0.0 and not directed)
+
+
+@inlined
+def is_directed(me: Member, job: Job, slot: int) -> bool:
+    return bool(slot < job.modes[me.mode].directed_count)
+
+
+@inlined
 def given(me: Member, job: Job, column: int) -> float:
     """This member's entry in a column of the starts."""
     return float(job.heap[job.plan.starts + column * job.plan.members + me.index])

@@ -9,11 +9,18 @@ import numpy as np
 from llvmlite import ir
 
 from saltus.codegen import native
-from saltus.codegen.lanes import define
+from saltus.codegen.tracing import Target
 from saltus.kernel import layout as at
 from saltus.kernel.chunk import Chunk
 from saltus.kernel.pool import COMPLETE, PAUSED, POOL, QUEUE
 from saltus.kernel.program import Program, Unit
+
+# All of the source that machine code is made from, so that a change to any of it is a new entry in the cache.
+TASK_MODULES = ("codegen/functions", "codegen/lanes", "codegen/tracing", "kernel/tableau", "kernel/tasks")
+LOGIC_MODULES = tuple(
+    f"kernel/{name}" for name in "common guards inputs instants jit members polynomial scan steps zeno".split()
+)
+DRIVER_MODULES = (*LOGIC_MODULES, "kernel/cpu_driver", "kernel/pointers", "kernel/pool")
 
 
 class Interrupted(Exception):
@@ -27,20 +34,22 @@ def _driver() -> Any:
 
         return driver_module()
 
-    (address,) = native.addresses("# The driver, from saltus.kernel.cpu_driver.\n", build, ["saltus_drive"])
+    (address,) = native.addresses(native.digest(*DRIVER_MODULES), build, ["saltus_drive"])
     return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address)  # which releases the GIL while it runs
 
 
 def traced_module(unit: Unit) -> str:
-    module = ir.Module()
-    for body in unit.bodies().values():
-        define(module, body.__name__, body, 1, native.lane_count())
-    return str(module)
+    target = Target(ir.Module(), native.lane_count(), native.register_width())
+    for task in unit.bodies().values():
+        target.define(task)
+    return str(target.module)
 
 
 def _compile(program: Program, task: int) -> None:
     unit = program.unit(task)
-    found = native.addresses(unit.source, lambda: traced_module(unit), list(unit.names.values()))
+    found = native.addresses(
+        unit.source + native.digest(*TASK_MODULES), lambda: traced_module(unit), list(unit.names.values())
+    )
     program.code[list(unit.names)] = found
 
 

@@ -5,11 +5,13 @@ A member's arithmetic never depends on its lane or its neighbours, so none of th
 """
 
 from typing import Any
+from unittest import mock
 
 import numba
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 
-from saltus.codegen.native import lane_count
+from saltus.codegen.native import lane_count, optimised
 from saltus.kernel import layout as at
 from saltus.kernel.common import task_of
 from saltus.kernel.instants import after_examining, after_reset, begin
@@ -22,7 +24,7 @@ from saltus.kernel.steps import after_step
 LANES = lane_count()
 # The driver returns after this many tasks, a fraction of a second, so that a run can be interrupted.
 ROUNDS = 1 << 16
-PLAN, MODE, EVENT, GUARD, SOURCE, MEMBER = at.PLAN, at.MODE, at.EVENT, at.GUARD, at.SOURCE, at.MEMBER
+PLAN, MODE, EVENT, SOURCE, MEMBER = at.PLAN, at.MODE, at.EVENT, at.SOURCE, at.MEMBER
 
 
 @inlined
@@ -120,7 +122,6 @@ def drive(address: int) -> int:
         records(pool.plan, PLAN)[0],
         records(pool.modes, MODE),
         records(pool.events, EVENT),
-        records(pool.guards, GUARD),
         records(pool.sources, SOURCE),
         floats(pool.heap),
     )
@@ -165,5 +166,7 @@ def drive(address: int) -> int:
 
 def driver_module() -> str:
     """The driver as a self-contained LLVM module, so that a later process can load it without importing numba."""
-    compiled = numba.cfunc(types.int64(types.int64), **OPTIONS)(drive)
-    return str(compiled.inspect_llvm().replace(compiled.native_name, "saltus_drive"))
+    # Left to itself, numba optimises each function again in every caller, and unrolls loops of three or four rounds.
+    with global_compiler_lock, mock.patch.object(numba.config, "OPT", type(numba.config.OPT)(0)):
+        compiled = numba.cfunc(types.int64(types.int64), **OPTIONS)(drive)
+    return optimised(compiled.inspect_llvm().replace(compiled.native_name, "saltus_drive"), "saltus_drive")

@@ -3,13 +3,12 @@
 from math import inf, isfinite, nan
 
 from saltus.kernel import layout as at
-from saltus.kernel.common import given, task_of, window
-from saltus.kernel.guards import forget_guards, is_pushing, mark_fired, recall_guards, reject, update_guard
+from saltus.kernel.common import given, is_armed, is_directed, task_of, trace_row, window
+from saltus.kernel.guards import forget_guards, is_due, is_pushing, mark_fired, place_guards
 from saltus.kernel.inputs import hold_inputs, next_strobe, redraw, refill_budget
 from saltus.kernel.jit import Lane, Member, Notes, inlined, logic
 from saltus.kernel.layout import Job
 from saltus.kernel.members import finish, log_event, next_sample_time, note_outputs, record_crossing
-from saltus.kernel.scan import trace_row
 from saltus.kernel.zeno import time_to_accumulation
 
 # This many firings with no time passing are accumulation; twice as many end the member, whatever its zeno modes.
@@ -58,11 +57,11 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
 
     forget_guards(notes, job)
     mode = job.modes[me.mode]
-    for slot in range(mode.guard_count):
+    for number in range(mode.first_event, mode.end_event):
         # A start on the section is just after its event, which must not count the start as a crossing.
-        guard = job.guards[mode.first_guard + slot]
-        if guard.on_section and not guard.stoppable:
-            mark_fired(notes, job, guard.group, nan)
+        event = job.events[number]
+        if event.name == plan.section_event and event.slot != at.NONE and not event.stoppable:
+            mark_fired(notes, job, event, nan)
     return task_of(me.mode, at.EXAMINE_TASK)
 
 
@@ -76,21 +75,20 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
         if abs(z[at.STOP] - z[at.ORIGIN]) <= window(z, z[at.ORIGIN]):
             z[at.ORIGIN] = z[at.STOP]
         note_outputs(z, job, plan.watched + plan.guards, 1)
-        recall_guards(z, me, notes, job)
-        me.opening, me.entering, me.cursor, me.firings = 0, 0, NEVER, 0
+        forget_guards(notes, job)
+        me.entering, me.cursor, me.firings = 0, NEVER, 0
 
+    place_guards(z, me, notes, job)
     inside, chosen, undecided = z[at.INSIDE] != 0.0 or not me.entering, at.NONE, False
     for index in range(mode.first_event, mode.end_event):
-        slot = job.events[index].slot
+        event, allowed = job.events[index], z[plan.whens + index - mode.first_event] != 0.0
         due = index >= me.cursor
-        if slot != at.NONE:
-            due, waits = update_guard(z, me, notes, job, slot)
+        if event.slot != at.NONE:
+            due, waits = is_due(z, me, notes, job, event, allowed)
             due, undecided = due and inside, undecided or waits
-        if due and z[plan.whens + index - mode.first_event] != 0.0:
-            chosen = index if chosen == at.NONE else chosen
-        elif due and slot != at.NONE:
-            reject(z, me, notes, job, slot)
-    me.skipped = 0.0
+        if due and allowed and chosen == at.NONE:
+            chosen = index
+    me.opening, me.skipped = 0, 0.0
     if chosen != at.NONE:
         return _fire(z, me, notes, job, chosen)
     if not inside:
@@ -110,7 +108,7 @@ def _polish(z: Lane, me: Member, job: Job) -> bool:
         side, rate = z[plan.sides + slot], z[trace_row(job, slot) + at.RATE]
         if side * rate < 0.0 and abs(z[plan.watched + slot]) <= reach * abs(rate):
             wait = -z[plan.watched + slot] / rate
-            if wait < shift and (side > 0.0 or not job.guards[mode.first_guard + slot].directed):
+            if wait < shift and is_armed(side, is_directed(me, job, slot)):
                 shift, me.forced = wait, slot
     row = trace_row(job, me.forced)
     if shift < inf and abs(z[plan.watched + aimed]) <= reach * abs(z[trace_row(job, aimed) + at.RATE]):
@@ -142,11 +140,10 @@ def _fire(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
         return _accumulate(z, me, notes, job)
     me.event, me.shift = index, 0.0
     if event.slot != at.NONE:
-        group = job.guards[job.modes[me.mode].first_guard + event.slot].group
-        if event.slot == me.forced and is_pushing(notes, job, group):
+        if event.slot == me.forced and is_pushing(notes, job, event):
             return _accumulate(z, me, notes, job)
         me.shift = z[trace_row(job, event.slot) + at.RATE]
-        mark_fired(notes, job, group, me.shift)
+        mark_fired(notes, job, event, me.shift)
     if me.events >= job.plan.max_events:
         return finish(z, me, notes, job, at.EVENT_LIMIT)
     if me.events < job.plan.log_length:

@@ -24,9 +24,9 @@ DONE = -1
 
 # Rows that the job fills. REACH is the share of a step within which an event is reached without another step.
 STEP, TOLERANCE, REACH = range(3)
-# Rows that a task leaves for the logic.
-ACCEPT, ATTENTION, ERROR, STOPS, NEXT_ELAPSED, NEXT_SIZE, NEXT_SCALE = range(3, 10)
-LOOK_AHEAD, INSIDE, SETTLED = ERROR, STOPS, ACCEPT
+# Rows that a task leaves for the logic. A step is committed where ATTENTION is 0, or the logic makes it so.
+SETTLED, ATTENTION, ERROR, STOPS, NEXT_ELAPSED, NEXT_SIZE, NEXT_SCALE = range(3, 10)
+LOOK_AHEAD, INSIDE = ERROR, STOPS
 # Rows that travel with the member. Time is ORIGIN + ELAPSED·STEP, and SIZE is 1, or 1/2, 1/4, ... after halving.
 # SCALE is the largest |state| so far, up to 1. Steps end at STOP, and call the logic from ALARM on.
 ORIGIN, ELAPSED, SIZE, SCALE, STOP, ALARM, BUDGET, REQUEST, STATE = range(10, 19)
@@ -95,11 +95,11 @@ PLAN = record(
     "start_mode section_event max_events crossings keep log_length time_count",
     "max_steps",
 )
-MODE = record("first_event end_event first_guard guard_count still")
-# `slot` is the guard's place in its mode. `status`, `zeno` and `slot` are NONE where there is none.
-EVENT = record("name slot target status zeno resets")
-# Guards with a direction are stored as falling. Guards in one `group` are one guard in several modes.
-GUARD = record("group directed stoppable on_section")
+# A mode's guards with a direction come first.
+MODE = record("first_event end_event guard_count directed_count still")
+# `slot` is the guard's place in its mode; it, `status` and `zeno` are NONE where there is none. Events in one `group`
+# are one event in several modes. `stoppable` says that the reset can change the guard's rate.
+EVENT = record("name target status zeno resets slot group directed stoppable")
 # Something that rewrites parameter rows during a run. A signal's table is named in `starts`, from `column` on.
 SOURCE = record("kind row column table length event", "std spacing", "key")
 MEMBER = record(
@@ -122,6 +122,5 @@ class Job(NamedTuple):
     plan: Any
     modes: Any
     events: Any
-    guards: Any
     sources: Any
     heap: Any

@@ -1,13 +1,13 @@
 """Bare memory for the CPU driver. A numba array would add its shape to every call, and a sign test to every index."""
 
+import operator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-import operator
+from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from saltus.codegen.native import lane_count
 

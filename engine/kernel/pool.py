@@ -10,7 +10,7 @@ POOL = record(
     # Steps computed in lanes that held a member, and in all lanes.
     "useful_steps executed_steps "
     # Addresses.
-    "plan modes events guards sources heap pack members all_notes all_parked travelling_rows "
+    "plan modes events sources heap pack members all_notes all_parked travelling_rows "
     "code tasks met_tasks slots wants links spare"
 )
 # `waiting` members are parked in a list that starts at `head`; `demand` counts those in the pack too.

@@ -1,9 +1,10 @@
 """A model as the kernel sees it: tables of its modes and events, and generated code for each task."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -98,8 +99,14 @@ class Program:
                 )
             return self._units[key]
 
-    def _guards(self, mode: str) -> list[sp.Expr]:
-        return [_falling(event) for event in self.by_mode[mode] if event.guard is not None]
+    def _guards(self, mode: str) -> list[tuple[sp.Expr, bool]]:
+        """A mode's distinct guards and whether they have a direction, with those first."""
+        distinct = dict.fromkeys(_guard(event) for event in self.by_mode[mode] if event.guard is not None)
+        return sorted(distinct, key=lambda guard: not guard[1])
+
+    def _watched(self, mode: str) -> list[sp.Expr]:
+        outputs = [in_mode(self.model.outputs[name], mode) for name in self.outputs]
+        return [*(guard for guard, _ in self._guards(mode)), *outputs]
 
     def _lowering(self, mode: str, hot: Sequence[sp.Basic]) -> Lowering:
         return Lowering(self._loads, {name: in_mode(value, mode) for name, value in self._formulas.items()}, hot)
@@ -107,33 +114,37 @@ class Program:
     def _mode_unit(self, index: int) -> Unit:
         mode, section = self.mode_names[index], self.section
         flow = list(self.model.modes[mode].values())
-        guards = self._guards(mode)
-        watched = [*guards, *(in_mode(self.model.outputs[name], mode) for name in self.outputs)]
+        guards, watched, events = self._guards(mode), self._watched(mode), self.by_mode[mode]
         lowering = self._lowering(mode, [*flow, *watched])
         graph, every_rate = lowering.graph, lowering.numbers(flow)
         moving = [i for i, rate in enumerate(every_rate) if rate != graph.zero]
         rates, values = [every_rate[i] for i in moving], lowering.numbers(watched)
         scale, slack = graph.load("scale", False), graph.load("slack", False)
         inside = lowering.lenient(self.model.domain.get(mode, sp.true), scale, slack, at.ROUNDING)
-        inspected = [
-            *(rates, values, [lowering.magnitude(guard) for guard in guards]),
-            lowering.numbers(event.when for event in self.by_mode[mode]),
-            lowering.numbers(section.coordinates.values() if section else []),
-            [inside, *lowering.numbers([section.settled if section else sp.false])],
-        ]
-        functions = {"flow": [rates], "watched_flow": [[*rates, *values]], "inspect": inspected}
+        common = [rates, values, [lowering.magnitude(guard) for guard, _ in guards]]
+        whens = lowering.numbers(event.when for event in events)
+        coordinates = lowering.numbers(section.coordinates.values() if section else [])
+        (settled,) = lowering.numbers([section.settled if section else sp.false])
+        guarded = [graph.zero if event.guard is None else when for event, when in zip(events, whens, strict=True)]
+        functions = {
+            "flow": [rates],
+            "watched_flow": [[*rates, *values]],
+            "inspect": [*common, whens, coordinates, [inside, settled]],
+            # Flow does not enter a mode, so neither the domain nor the events without guards concern it.
+            "inspect_guards": [*common, guarded, coordinates, [graph.one, settled]],
+        }
         source = write_source(graph, functions, "t, x, p, c, scale=None, slack=None", hoist=True)
         source += f"MOVING, GUARDS = {moving}, {len(guards)}  # in {self.layout}\n"
         self.row_count = max(self.row_count, int(self.layout.rows.hoisted) + load_source(source).HOISTED)
         names = {index * at.TASKS_PER_MODE + kind: name for kind, name in _MODE_TASKS.items()}
-        return Unit(source, names, lambda code: ModeTasks(self.layout, code, code.MOVING, code.GUARDS))
+        return Unit(source, names, partial(ModeTasks, self.layout))
 
     def _reset_unit(self, task: int, index: int) -> Unit:
         event = self.events[index]
         lowering = self._lowering(event.mode, list(event.reset.values()))
         source = write_source(lowering.graph, {"reset": [lowering.numbers(event.reset.values())]}, "t, x, p")
         source += f"\n\nCHANGED = {[self.model.states.index(state) for state in event.reset]}  # in {self.layout}\n"
-        return Unit(source, {task: "reset"}, lambda code: ResetTask(self.layout, code, code.CHANGED))
+        return Unit(source, {task: "reset"}, partial(ResetTask, self.layout))
 
     def _reads(self, expressions: Sequence[sp.Basic], mode: str) -> set[str]:
         """The names that expressions use, directly or through formulas."""
@@ -160,38 +171,34 @@ class Program:
     def _still(self, mode: str) -> bool:
         if any(rate != 0 for rate in self.model.modes[mode].values()):
             return False
-        watched = [*self._guards(mode), *(in_mode(self.model.outputs[name], mode) for name in self.outputs)]
-        return "time" not in self._reads(watched, mode)
+        return "time" not in self._reads(self._watched(mode), mode)
 
     @cached_property
-    def tables(self) -> tuple[Any, Any, Any]:
-        """Records of layout.MODE, EVENT and GUARD."""
+    def tables(self) -> tuple[Any, Any]:
+        """Records of layout.MODE and layout.EVENT."""
         model, number = self.model, {mode: i for i, mode in enumerate(self.mode_names)}
         modes: list[tuple[int, ...]] = []
         events: list[tuple[int, ...]] = []
-        guards: list[tuple[int, ...]] = []
         groups: dict[tuple[str, int, bool], int] = {}
         first_guards: dict[tuple[str, int], sp.Expr] = {}
         for mode, own in self.by_mode.items():
-            first_event, first_guard, names = len(events), len(guards), []
+            guards, namesakes = self._guards(mode), Counter[str]()
+            directed_count = sum(directed for _, directed in guards)
+            modes.append((len(events), len(events) + len(own), len(guards), directed_count, self._still(mode)))
             for event in own:
-                slot = at.NONE
+                watch = (at.NONE, at.NONE, False, False)
                 if event.guard is not None:
-                    slot, key, falling = len(names), (event.name, names.count(event.name)), _falling(event)
-                    names.append(event.name)
+                    key, (guard, directed) = (event.name, namesakes[event.name]), _guard(event)
+                    namesakes[event.name] += 1
                     # The same surface crossed the other way is another event, as in a relay.
-                    opposed = first_guards.setdefault(key, falling) == -falling
-                    group = groups.setdefault((*key, opposed), len(groups))
-                    on_section = self.section is not None and self.section.event == event.name
-                    guards.append((group, event.direction != 0, self._stoppable(event), on_section))
+                    group = groups.setdefault((*key, first_guards.setdefault(key, guard) == -guard), len(groups))
+                    watch = (guards.index((guard, directed)), group, directed, self._stoppable(event))
+                name, zeno = model.event_names.index(event.name), number.get(event.zeno or "", at.NONE)
                 status = model.statuses.index(event.name) if event.terminal else at.NONE
-                zeno = at.NONE if event.zeno is None else number[event.zeno]
-                events.append(
-                    (model.event_names.index(event.name), slot, number[event.target], status, zeno, bool(event.reset))
-                )
-            modes.append((first_event, len(events), first_guard, len(names), self._still(mode)))
-        return np.array(modes, at.MODE), np.array(events, at.EVENT), np.array(guards, at.GUARD)
+                events.append((name, number[event.target], status, zeno, bool(event.reset), *watch))
+        return np.array(modes, at.MODE), np.array(events, at.EVENT)
 
 
-def _falling(event: Event) -> sp.Expr:
-    return -event.guard if event.direction > 0 else event.guard
+def _guard(event: Event) -> tuple[sp.Expr, bool]:
+    """An event's guard, turned so that it fires as it falls, and whether it has a direction."""
+    return -event.guard if event.direction > 0 else event.guard, event.direction != 0

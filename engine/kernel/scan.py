@@ -3,17 +3,13 @@
 from math import inf
 
 from saltus.kernel import layout as at
+from saltus.kernel.common import is_armed, trace_row
 from saltus.kernel.jit import Lane, inlined, logic
 from saltus.kernel.layout import Job
 from saltus.kernel.polynomial import Quintic, derivative, powers, root, turns, value
 
 # In place of a share of the step: nothing to find, or nothing can be said until the step is halved.
 NOWHERE, UNSURE = inf, -1.0
-
-
-@inlined
-def trace_row(job: Job, slot: int) -> int:
-    return int(job.plan.traces + slot * at.TRACE_ROWS)
 
 
 @inlined
@@ -65,12 +61,12 @@ def first_crossing(z: Lane, job: Job, slot: int, directed: bool, band: float, at
         height = value(p, turn)
         if not trusted and abs(height) <= doubt:
             return UNSURE, side
-        if side * height < -band and not (directed and side < 0.0):
+        if side * height < -band and is_armed(side, directed):
             return (0.0 if side * b[0] <= band else root(p, 0.0, turn, side)), side
         if abs(height) > band:
             side = 1.0 if height > 0.0 else -1.0
 
-    if side > 0.0 or (side < 0.0 and not directed):
+    if is_armed(side, directed):
         slope, bend = 5.0 * (b[5] - b[4]), 10.0 * (b[5] - 2.0 * b[4] + b[3])
         beyond = -b[5] / slope
         if side * slope < -at.SAFETY * band and abs(beyond) <= z[at.REACH] and abs(bend * beyond) < 0.01 * abs(slope):
@@ -89,7 +85,7 @@ def _across_discontinuity(b: Quintic, middle: float, side: float, directed: bool
     if abs(end) <= band:
         return NOWHERE, side
     pole = abs(middle) > 1.01 * abs(start if middle * start > 0.0 else end) + band
-    if side * end < 0.0 and not pole and not (directed and side < 0.0):
+    if side * end < 0.0 and not pole and is_armed(side, directed):
         return 1.0, side
     return NOWHERE, 1.0 if end > 0.0 else -1.0
 

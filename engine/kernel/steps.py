@@ -3,12 +3,12 @@
 from math import inf
 
 from saltus.kernel import layout as at
+from saltus.kernel.common import is_armed, is_directed, now, pace, task_of, trace_row, window
 from saltus.kernel.inputs import pass_knot
 from saltus.kernel.jit import Lane, Member, Notes, inlined, logic
 from saltus.kernel.layout import Job
 from saltus.kernel.members import finish, next_sample_time, note_outputs, record_crossing, store_sample
-from saltus.kernel.scan import NOWHERE, UNSURE, first_crossing, peak, trace_row
-from saltus.kernel.common import now, pace, task_of, window
+from saltus.kernel.scan import NOWHERE, UNSURE, first_crossing, peak
 
 # Halving ends at this share of the step, or at 16 units in the last place of the time.
 FLOOR, TIME_FLOOR = 2.0**-44, 2.0**-48
@@ -38,8 +38,7 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
             band = notes[plan.note_bands + slot]
             if not at_floor:  # the guard's own motion within the rounding of the time
                 band += abs(z[row + at.END] - z[plan.watched + slot]) * (0.25 * TIME_FLOOR * clock / duration)
-            directed = job.guards[mode.first_guard + slot].directed != 0
-            share, side = first_crossing(z, job, slot, directed, band, at_floor)
+            share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor)
             if share == UNSURE:
                 return _give_up(z, me, notes, job) if at_floor else _halve(z, me, length)
             z[row + at.MIDDLE] = side  # kept there until the step is accepted
@@ -63,7 +62,7 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
                 return _halve(z, me, length)
         notes[plan.note_peaks + output] = start + share * length if share < 1.0 else inf
 
-    z[at.ACCEPT] = 1.0
+    z[at.ATTENTION] = 0.0
     for slot in range(mode.guard_count):
         if z[trace_row(job, slot) + at.LOOK] != at.CLEAR:
             z[plan.sides + slot] = z[trace_row(job, slot) + at.MIDDLE]
@@ -98,7 +97,7 @@ def _give_up(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     mode = job.modes[me.mode]
     for slot in range(mode.guard_count):
         side, near = z[job.plan.sides + slot], max(notes[job.plan.note_bands + slot], z[at.TOLERANCE] * z[at.SCALE])
-        armed = side > 0.0 or (side < 0.0 and not job.guards[mode.first_guard + slot].directed)
+        armed = is_armed(side, is_directed(me, job, slot))
         if armed and z[at.ELAPSED] > 0.0 and 0.0 <= side * z[job.plan.watched + slot] <= near:
             return _fire_now(z, me, slot)
     return finish(z, me, notes, job, at.DIVERGED)

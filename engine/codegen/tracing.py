@@ -1,0 +1,95 @@
+"""Tracing Python that works on rows of lanes into LLVM functions. Given NumPy arrays, the same Python just runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from saltus.codegen.lanes import DOUBLE, WORD, Lanes, Tracer, Value
+
+Phase = Callable[..., None]
+
+
+@dataclass
+class Target:
+    """An LLVM module for packs of `lanes` members, on a processor whose registers hold `register` floats."""
+
+    module: ir.Module
+    lanes: int
+    register: int
+    phases: dict[Phase, ir.Function] = field(default_factory=dict)
+
+    def function(self, name: str, arguments: int) -> tuple[ir.Function, ir.IRBuilder]:
+        kind = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * arguments)
+        function = ir.Function(self.module, kind, self.module.get_unique_name(name))
+        function.attributes.add("nounwind")
+        return function, ir.IRBuilder(function.append_basic_block())
+
+    def define(self, task: Phase) -> ir.Function:
+        """A function of a pack's address, named after the task."""
+        function, builder = self.function(task.__name__, 1)
+        task(Rows(self, Tracer(builder, 1), function.args[0]))
+        builder.ret_void()
+        return function
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Memory with one float for each lane in each row. `rows[k:]` is the same memory from row k on."""
+
+    target: Target
+    tracer: Tracer
+    pointer: ir.Value
+    offset: int = 0
+
+    def address(self, row: int) -> ir.Value:
+        return self.tracer.builder.gep(self.pointer, [WORD((self.offset + int(row)) * self.target.lanes)], True)
+
+    def _vector(self, row: int) -> ir.Value:
+        return self.tracer.builder.bitcast(self.address(row), self.tracer.real.as_pointer())
+
+    def __getitem__(self, row: int | slice) -> Value:
+        if isinstance(row, slice):
+            return Rows(self.target, self.tracer, self.pointer, self.offset + int(row.start))
+        return Lanes(self.tracer, self.tracer.builder.load(self._vector(row), align=8))
+
+    def __setitem__(self, row: int, value: Value) -> None:
+        self.tracer.builder.store(self.tracer.operand(value), self._vector(row), align=8)
+
+
+def scratch(like: Any, count: int) -> Any:
+    """Rows that last until the task returns."""
+    if not isinstance(like, Rows):
+        return np.zeros(count)
+    block = like.tracer.builder.alloca(ir.ArrayType(DOUBLE, max(count, 1) * like.target.lanes))
+    block.align = 8 * like.target.register
+    return Rows(like.target, like.tracer, like.tracer.builder.bitcast(block, DOUBLE.as_pointer()))
+
+
+def over_lanes(phase: Phase, *rows: Any, registers: int = 1) -> None:
+    """Run a phase on every lane, `registers` registers' worth at a time. It is traced once, however often it runs."""
+    if not isinstance(rows[0], Rows):
+        return phase(*rows)
+    target = rows[0].target
+    if phase not in target.phases:
+        target.phases[phase] = _loop(target, phase, len(rows), min(registers * target.register, target.lanes))
+    rows[0].tracer.builder.call(target.phases[phase], [item.address(0) for item in rows])
+
+
+def _loop(target: Target, phase: Phase, arguments: int, width: int) -> ir.Function:
+    function, builder = target.function(getattr(phase, "func", phase).__name__, arguments)
+    function.linkage = "internal"
+    entry, body, end = builder.block, function.append_basic_block(), function.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    lane, tracer = builder.phi(WORD), Tracer(builder, width)
+    phase(*(Rows(target, tracer, builder.gep(argument, [lane], True)) for argument in function.args))
+    following = builder.add(lane, WORD(width))
+    lane.add_incoming(WORD(0), entry)
+    lane.add_incoming(following, body)
+    builder.cbranch(builder.icmp_unsigned("<", following, WORD(target.lanes)), body, end)
+    builder.position_at_end(end)
+    builder.ret_void()
+    return function
