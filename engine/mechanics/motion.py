@@ -42,9 +42,15 @@ class Motion:
             self.steps.name(switch.name, sp.true)
         self.constraints = Constraints(self.steps, mechanism.M, self.rates)
         self.normals, self.tangents = zip(*map(self.rows_of, self.contacts), strict=True) if self.contacts else ((), ())
+        self.gap_sizes = [self._size(c.gap, row) for c, row in zip(self.contacts, self.normals, strict=True)]
         self._applied = [self.steps.let(force) for force in mechanism.Q - mechanism.B - mechanism.G]
         self._forces: dict[Mode, Forces] = {}
         self._projections: dict[tuple[tuple[Row, ...], bool], Reset] = {}
+
+    def _size(self, gap: sp.Expr, row: Row) -> sp.Expr:
+        """What a gap's rounding error is relative to: its own terms, and the coordinates' effect on it."""
+        terms = {*sp.Add.make_args(gap), *(entry * q for entry, q in zip(row.jacobian, self.rates, strict=True))}
+        return self.steps.let(sp.Add(*[sp.Abs(term, evaluate=False) for term in terms if term != 0]))
 
     def name(self, mode: Mode) -> str:
         return mode_name(self.contacts, mode)

@@ -105,8 +105,7 @@ class Transitions:
                 yield self.change("lift_off", i, OPEN, when=self.above(row.gap, SLACK))
             else:
                 # A guard that starts beyond zero would never fire.
-                size = sp.Add(*[abs(term) for term in sp.Add.make_args(contact.gap)])
-                sunk = self.above(-ROUNDING * size, row.gap) & self.above(row.gap, -SLACK)
+                sunk = self.above(-ROUNDING * self.motion.gap_sizes[i], row.gap) & self.above(row.gap, -SLACK)
                 reset = self.motion.placed(switched(self.mode, i, contact.held))
                 yield self.change("touchdown", i, contact.held, when=sunk, reset=reset)
 
