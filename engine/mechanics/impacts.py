@@ -34,8 +34,7 @@ def chatterjee_ruina(constraints: Constraints, contact: Contact, normal: Row, ta
     a_nn = constraints.coupling(normal, normal)
     plastic = let(-normal.velocity / a_nn)
     push = let((1 + contact.restitution) * plastic)
-    rebound = -contact.restitution * normal.velocity
-    after = {normal: zero if contact.plastic else choose(approaching, rebound, normal.velocity)}
+    after = {normal: choose(approaching, -contact.restitution * normal.velocity, normal.velocity)}
     drag, sideways = zero, [zero] * len(normal.jacobian)
     if tangent:
         a_nt, a_tt = constraints.coupling(normal, tangent), constraints.coupling(tangent, tangent)

@@ -213,7 +213,8 @@ class Complementary(Transitions):
     def touchdowns(self) -> Iterator[Event]:
         for i in self.open:
             target = switched(self.mode, i, self.contacts[i].held)
-            unsolved = self.let(sp.Or(*self._misfits(self.motion, target)))
+            # A point that is not approaching is on a hop too low for the integrator to see, and is just stopped.
+            unsolved = self.let(self.approaching(i) & sp.Or(*self._misfits(self.motion, target)))
             reset = {
                 state: value if state in self.motion.rates else self.motion.steps.choose(unsolved, state, value)
                 for state, value in self.motion.projected(target).items()
@@ -259,7 +260,13 @@ class Sequential(Transitions):
 
     def _struck(self, index: int) -> Reset:
         impact, alone = self.motion.impact(index), switched((OPEN,) * len(self.mode), index, self.contacts[index].held)
-        return self.motion.placed(alone) | self.motion.jumped(impact.jump, impact.after)
+        row, choose = self.motion.normals[index], self.motion.steps.choose
+        # A point that is still rising as it touches down is on a hop too low for the integrator to see. End the hop.
+        rising = self.above(row.velocity)
+        end, _ = self.motion.constraints.solve([row], [-choose(rising, row.velocity, sp.S.Zero)])
+        after = impact.after | {row: choose(rising, sp.S.Zero, impact.after[row])}
+        jump = [a + b for a, b in zip(impact.jump, end, strict=True)]
+        return self.motion.placed(alone) | self.motion.jumped(jump, after)
 
     def _ambiguous(self, index: int) -> Iterator[Event]:
         """Two coupled contacts that hit together: the outcome depends on which is taken first.
