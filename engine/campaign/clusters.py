@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import logging
 import re
 import shlex
 import shutil
@@ -108,7 +109,7 @@ def _local_cluster(workers: int | None = None, threads: int = 1) -> Any:
         host=_LOOPBACK,
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
-        silence_logs="error",
+        silence_logs=logging.ERROR,
     )
 
 
@@ -122,7 +123,7 @@ def _queue_keys(kind: str) -> list[str]:
     job = _queue_class(kind).job_cls
     names = {name for cls in job.__mro__[:2] for name in inspect.signature(cls.__init__).parameters}
     internal = {"self", "scheduler", "name", "base_class_kwargs"}
-    return sorted(names - internal | {"jobs", "scheduler_options", "shared_temp_directory"})
+    return sorted(names - internal | {"jobs", "host", "scheduler_options", "shared_temp_directory"})
 
 
 def _job_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -140,35 +141,43 @@ def _job_options(options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def queue_arguments(**options: Any) -> dict[str, Any]:
+def queue_arguments(host: str | None = None, **options: Any) -> dict[str, Any]:
     """One process a job, since kernels release the GIL and each process must load them; and no dashboards."""
-    quiet = ["--no-dashboard", "--dashboard-address", f"{_LOOPBACK}:0"]
-    scheduler = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
-    return {
-        "processes": 1,
-        **options,
-        "scheduler_options": {**scheduler, **options.get("scheduler_options", {})},
-        "worker_extra_args": [*quiet, *options.get("worker_extra_args", [])],
-    }
+    scheduler = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0", **({"host": host} if host else {})}
+    scheduler |= options.get("scheduler_options", {})
+    worker = ["--no-dashboard", "--dashboard-address", f"{_LOOPBACK}:0"]
+    if scheduler.get("host") in (_LOOPBACK, "localhost"):
+        worker += ["--host", _LOOPBACK]  # or it listens on every interface, whichever one its log names
+    worker += options.get("worker_extra_args", [])
+    return {"processes": 1, **options, "scheduler_options": scheduler, "worker_extra_args": worker}
 
 
 @contextlib.contextmanager
 def _queue_cluster(kind: str, jobs: int = 1, **options: Any) -> Iterator[Any]:
+    from distributed import Status
+
     cls = _queue_class(kind)
     if not shutil.which(command := cls.job_cls.submit_command):
         raise OSError(f"there is no {command} here. Run the study where jobs are submitted, or use cluster='local'.")
     over = threading.Event()
 
     async def submitted() -> None:
-        await cluster
+        try:
+            await cluster
+        except RuntimeError:
+            for job in cluster.workers.values():  # or closing the cluster fails an assertion, which hides the error
+                job.status = Status.failed
+            raise
 
     def replace_lost_jobs() -> None:
         while not over.wait(5):
             cluster.scale(jobs=jobs)
 
     with cls(**queue_arguments(**options)) as cluster:
-        cluster.scale(jobs=jobs)
-        cluster.sync(submitted)  # so that a job which the queue refuses is an error here
+        # `scale` would submit them in the background, and only log it if the queue refused them.
+        for _ in range(jobs):
+            cluster.worker_spec.update(cluster.new_worker_spec())
+        cluster.sync(submitted)
         (keeper := threading.Thread(target=replace_lost_jobs, daemon=True)).start()
         try:
             yield cluster
