@@ -10,7 +10,8 @@ from saltus.description.expressions import ByMode, branches
 from saltus.mechanics.contacts import OPEN, SLIP_SIGN, STICK, Mode, all_modes
 from saltus.mechanics.motion import Motion
 from saltus.mechanics.strikes import Landing
-from saltus.mechanics.transitions import INDETERMINATE, Complementary, Sequential
+from saltus.mechanics.touchdowns import Complementary, Sequential
+from saltus.mechanics.transitions import INDETERMINATE
 
 # The units that hold for gaps in metres; a user's own take precedence.
 UNITS = {"gap": "m", "slip_velocity": "m/s", "normal_force": "N", "tangential_force": "N", "force_angle": "rad"}

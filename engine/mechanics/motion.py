@@ -1,7 +1,7 @@
 """What happens within each mode: accelerations, contact forces, and the way back onto the constraints."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import sympy as sp
@@ -11,6 +11,7 @@ from saltus.mechanics.constraints import Constraints, Row
 from saltus.mechanics.contacts import OPEN, SLIP_SIGN, STICK, Contact, Mode, mode_name, switched
 from saltus.mechanics.impacts import MAY_SLIP, Impact, chatterjee_ruina
 from saltus.mechanics.lagrange import drift
+from saltus.mechanics.thresholds import SLACK, SLOW
 
 if TYPE_CHECKING:
     from saltus.mechanics.mechanism import Mechanism
@@ -124,7 +125,12 @@ class Motion:
         return self.forces(switched(mode, index, next(iter(SLIP_SIGN)))).lean[index]
 
     def impact(self, index: int) -> Impact:
-        return chatterjee_ruina(self.constraints, self.contacts[index], self.normals[index], self.tangents[index])
+        contact, normal, steps = self.contacts[index], self.normals[index], self.steps
+        crowded = sp.Or(*[steps.above(SLACK, row.gap) for row in self.normals if row is not normal])
+        restitution = steps.choose(crowded & steps.above(normal.velocity, -SLOW), sp.S.Zero, contact.restitution)
+        return chatterjee_ruina(
+            self.constraints, replace(contact, restitution=restitution), normal, self.tangents[index]
+        )
 
     def stop(self, mode: Mode) -> tuple[Vector, Vector]:
         """The jump in q̇ that stops every row of a mode, and the impulses that it takes."""

@@ -10,25 +10,14 @@ from typing import Any
 import sympy as sp
 
 from saltus.description.events import Event
-from saltus.mechanics.algebra import dot
 from saltus.mechanics.constraints import Row
 from saltus.mechanics.contacts import OPEN, SLIP_SIGN, STICK, Mode, switched
 from saltus.mechanics.impacts import MAY_SLIP
 from saltus.mechanics.motion import TOGETHER, Motion, Reset
+from saltus.mechanics.thresholds import ACCELERATION, JAM, ROUNDING, SLACK, SPEED, TOUCH
 
 # Where the search for a consistent mode goes round in a circle, the run ends through this mode, under its name.
 INDETERMINATE = "indeterminate"
-
-# A few roundings of a gap's terms. It must lie within the integrator's own band round a guard's zero.
-ROUNDING = 1e-15
-# A gap below this touches: well above that band for terms of order one, and well below any tolerance in use.
-TOUCH = 1e-12
-# A contact's velocity or acceleration below these is what integration at the default tolerance leaves behind.
-SPEED, ACCELERATION = 1e-9, 1e-6
-# The largest miss of a constraint that is drift, to be projected away. Beyond it, the state is outside the domain.
-SLACK = 1e-5
-# The normal force is unbounded where the sliding determinant is zero, so the run ends just short of it.
-JAM = 1e-6
 
 
 class Transitions:
@@ -193,94 +182,3 @@ class Transitions:
                 guard = SLIP_SIGN[self.mode[i]] * self.motion.tangents[i].velocity + offset
                 reset = self.motion.projected(switched(self.mode, i, STICK))
                 yield self.change(STICK, i, STICK, guard=guard, reset=reset)
-
-
-class Complementary(Transitions):
-    """Frictionless plastic contacts: all that touch share one impact, 0 ≤ Λ ⊥ W q̇⁺ ≥ 0.
-
-    The velocities stay as they were until the mode holds exactly the contacts that take an impulse.
-    """
-
-    def impacts(self) -> Iterator[Event]:
-        pending = self.let(sp.Or(*[self.touching(i) & self.approaching(i) for i in range(len(self.mode))]))
-        for i, wrong in enumerate(self._misfits(self.motion, self.mode)):
-            word, phase = ("touchdown", self.contacts[i].held) if i in self.open else ("lift_off", OPEN)
-            yield self.change(word, i, phase, when=pending & wrong)
-        if self.closed:
-            inside = sp.And(*[self.above(row.gap, -SLACK) for row in self.rows])
-            yield self.event("impact", when=pending & inside, reset=self.motion.projected(self.mode))
-
-    def touchdowns(self) -> Iterator[Event]:
-        for i in self.open:
-            target = switched(self.mode, i, self.contacts[i].held)
-            # A point that is not approaching is on a hop too low for the integrator to see, and is just stopped.
-            unsolved = self.let(self.approaching(i) & sp.Or(*self._misfits(self.motion, target)))
-            reset = {
-                state: value if state in self.motion.rates else self.motion.steps.choose(unsolved, state, value)
-                for state, value in self.motion.projected(target).items()
-            }
-            guard, zeno = self.contacts[i].gap, self.motion.name(target)
-            yield self.change("touchdown", i, target[i], guard=guard, reset=reset, zeno=zeno)
-
-    @staticmethod
-    def _misfits(motion: Motion, mode: Mode) -> list[sp.Basic]:
-        """For each contact, whether stopping the mode's contacts would pull at it, or drive it into its surface."""
-        (jump, impulses), above = motion.stop(mode), motion.steps.above
-        impulse = dict(zip(motion.rows(mode), impulses, strict=True))
-        return [
-            above(-SPEED, impulse[row] * row.mobility)
-            if row in impulse
-            else TOGETHER & above(TOUCH, row.gap) & above(-SPEED, row.velocity + dot(row.jacobian, jump))
-            for row in motion.normals
-        ]
-
-
-class Sequential(Transitions):
-    """Contacts with friction or restitution: each impact follows the single-contact law, and may set off others."""
-
-    def impacts(self) -> Iterator[Event]:
-        for i in self.open:
-            yield from self._ambiguous(i)
-        for i, contact in enumerate(self.contacts):
-            hit = self.touching(i) & self.approaching(i) & self.above(self.motion.normals[i].gap, -SLACK)
-            # Each of these changes the mode, so that all the contacts are examined afresh.
-            if i in self.open and len(self.mode) > 1:
-                yield self.change("touchdown", i, contact.held, when=hit, reset=self._struck(i))
-            elif i in self.closed:
-                phase = OPEN if contact.opens else self.mode[i]
-                yield self.change("impact", i, phase, when=hit, reset=self._struck(i))
-
-    def touchdowns(self) -> Iterator[Event]:
-        for i in self.open:
-            contact = self.contacts[i]
-            phase, zeno = contact.held if contact.plastic else OPEN, switched(self.mode, i, contact.held)
-            yield self.change(
-                "touchdown", i, phase, guard=contact.gap, reset=self._struck(i), zeno=self.motion.name(zeno)
-            )
-
-    def _struck(self, index: int) -> Reset:
-        impact, alone = self.motion.impact(index), switched((OPEN,) * len(self.mode), index, self.contacts[index].held)
-        row, choose = self.motion.normals[index], self.motion.steps.choose
-        # A point that is still rising as it touches down is on a hop too low for the integrator to see. End the hop.
-        rising = self.above(row.velocity)
-        end, _ = self.motion.constraints.solve([row], [-choose(rising, row.velocity, sp.S.Zero)])
-        after = impact.after | {row: choose(rising, sp.S.Zero, impact.after[row])}
-        jump = [a + b for a, b in zip(impact.jump, end, strict=True)]
-        return self.motion.placed(alone) | self.motion.jumped(jump, after)
-
-    def _ambiguous(self, index: int) -> Iterator[Event]:
-        """Two coupled contacts that hit together: the outcome depends on which is taken first.
-
-        The exception is a plastic pair that drive each other in, as both end up stopped in either order.
-        """
-        row, clashes = self.motion.normals[index], []
-        for other in (i for i in self.open if i != index):
-            second = self.motion.normals[other]
-            coupling = self.motion.constraints.coupling(row, second)
-            floor = SPEED * (row.mobility + second.mobility)
-            elastic = self.above(self.contacts[index].restitution + self.contacts[other].restitution)
-            ordered = self.above(coupling, floor) | (elastic & self.above(-floor, coupling))
-            # Slower than this, the two are the tail of a chatter, and their order no longer shows.
-            fast = self.above(-10 * SLACK, row.velocity) & self.above(-10 * SLACK, second.velocity)
-            clashes.append(self.touching(other) & fast & self.let(ordered))
-        yield self.event(INDETERMINATE, guard=self.contacts[index].gap, when=sp.Or(*clashes), terminal=True)
