@@ -47,7 +47,7 @@ class Variational:
     """
 
     def __init__(self, base: Model, wrt: tuple[str, ...] | int, parameters: tuple[str, ...]) -> None:
-        self.base, self.saltation = base, Saltation(base)
+        self.base, self.parameters, self.saltation = base, parameters, Saltation(base)
         self.wrt, self.count = ((), wrt) if isinstance(wrt, int) else (wrt, len(wrt))
         self._check(parameters)
         symbol = self.saltation.symbol

@@ -11,7 +11,7 @@ from saltus.description.expressions import in_mode, nodes, time
 from saltus.description.model import Model
 from saltus.errors import SaltusError
 from saltus.values.kinds import PerEvent
-from saltus.variational.tangents import Variational
+from saltus.variational.tangents import Variational, variational
 
 # `tied`: two guards were crossed at once, and the derivative is that of their declared order.
 REGULARITIES = ("regular", "tied", "grazing", "zeno", "order_dependent", "failed")
@@ -29,6 +29,26 @@ def regularity(tangents: Variational, columns: Mapping[str, Any], tolerance: flo
     if "zeno_time" in columns and not prefix:
         codes = np.where(np.isnan(columns["zeno_time"]), codes, ZENO)
     return codes.astype(np.int16)
+
+
+@lru_cache(maxsize=64)
+def reordered(tangents: Variational) -> Variational:
+    """The same tangents, where guards that are crossed together fire in the opposite order.
+
+    Events on one surface keep their order, which says which of them takes precedence.
+    """
+    events = tangents.base.events
+    surfaces = list(dict.fromkeys(frozenset({e.guard, -e.guard}) for e in events if e.guard is not None))
+    backwards = (e for surface in reversed(surfaces) for e in events if e.guard in surface)
+    model = tangents.base.replace(events=[event if event.guard is None else next(backwards) for event in events])
+    return variational(model, tangents.wrt or tangents.count, parameters=tangents.parameters)
+
+
+def differ(first: Any, second: Any, tolerance: float) -> Any:
+    """For each member, whether two arrays of its derivatives differ by more than integration can explain."""
+    first, second = first.reshape(len(first), -1), second.reshape(len(second), -1)
+    allowed = max(1e3 * tolerance, 1e-9) * np.nanmax(np.abs(first), axis=1, initial=1.0, keepdims=True)
+    return ~np.isclose(first, second, rtol=0, atol=allowed, equal_nan=True).all(axis=1)
 
 
 def check_differentiable(tangents: Variational, values: Mapping[Any, Any]) -> None:
@@ -57,9 +77,9 @@ def _hidden_jump(model: Model, wrt: tuple[str, ...]) -> str | None:
         used = model.dependencies(own, mode)
         for formula in (*own, *(in_mode(value, mode) for s, value in model.definitions.items() if s in used)):
             for surface, below, above in _switches(formula):
-                if not moving.isdisjoint(model.dependencies([surface], mode)):
-                    if not _vanishes(formula.xreplace(above) - formula.xreplace(below), surface):
-                        return f"{next(iter(below))} in mode {mode!r}"
+                moves = not moving.isdisjoint(model.dependencies([surface], mode))
+                if moves and not _vanishes(formula.xreplace(above) - formula.xreplace(below), surface):
+                    return f"{next(iter(below))} in mode {mode!r}"
     return None
 
 

@@ -1,7 +1,7 @@
 """Newton's method for fixed points of the return map, with every member in one batch of the engine."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from saltus.description.model import Model
 from saltus.description.names import STATUSES
 from saltus.studies.orbits.shooting import Shooting, Shots, pick
 from saltus.values.kinds import Floats
-from saltus.variational.validity import GRAZING
+from saltus.variational.validity import GRAZING, ORDER_DEPENDENT, TIED, differ
 
 # How a search can end, besides the model's statuses, which say how the guess itself ended.
 ENDINGS = ("at_rest", "no_return", "not_converged", "not_closed")
@@ -24,6 +24,8 @@ SHORTEST_STEP = 2.0**-12
 ROUGHNESS = 100.0
 # Two points this close, relative to their size, are the same: well above the error of either, short of a fold.
 SAME = 1e-6
+# A derivative below the first is rounding. The second times the tolerance is about the engine's least error.
+ROUNDING, SMALLEST_SIZE = 1e-14, 1e-4
 
 
 def statuses(model: Model) -> tuple[str, ...]:
@@ -61,10 +63,10 @@ def solve(
 
     A member that lands on an orbit of a shorter period is searched again with that orbit deflated.
     """
-    orbits = _search(shooting, guesses, constants, None, interrupt)
+    orbits = search(shooting, guesses, constants, interrupt)
     shorter = orbits.converged & (orbits.least_crossings < shooting.settings.crossings)
-    if (members := np.flatnonzero(shorter & (_distance(guesses, orbits.points) > 0))).size:
-        again = _search(shooting, guesses[members], pick(constants, members), orbits.points[members], interrupt)
+    if (members := np.flatnonzero(shorter & (distance(guesses, orbits.points) > 0))).size:
+        again = search(shooting, guesses[members], pick(constants, members), interrupt, orbits.points[members])
         better = again.converged & (again.least_crossings > orbits.least_crossings[members])
         orbits.put(members[better], again, better)
     return orbits
@@ -92,39 +94,39 @@ def solve_linear(matrices: Floats, sides: Floats) -> Floats:
     return result
 
 
-def _distance(a: Floats, b: Any) -> Any:
+def distance(a: Floats, b: Any) -> Any:
     return np.abs(a - b).max(axis=-1)
 
 
-def _search(
-    shooting: Shooting,
+def iterate(
+    shoot: Callable[[Floats, Any], Shots],
     guesses: Floats,
-    constants: Mapping[str, Any],
-    avoided: Floats | None,
-    interrupt: threading.Event | None,
-) -> Orbits:
-    count, size = guesses.shape
-    points, shots = guesses.copy(), shooting(guesses, constants, interrupt)
-    first_time, floor = shots.time.copy(), _distance(guesses, 0).clip(1e-3, 1)
-    share, iterations, solved = np.ones(count), np.zeros(count, np.int16), np.zeros(count, bool)
+    tolerance: float,
+    most: int = MOST_SHOTS,
+    avoided: Floats | None = None,
+) -> tuple[Floats, Shots, Any, Any]:
+    """Damped Newton steps towards fixed points of `shoot(points, members)`, and away from the `avoided` ones.
 
-    def allowed(members: Any) -> Any:
-        return shooting.settings.tolerance * np.maximum(_distance(points[members], 0), floor[members])
+    Returns the best points, the shots from them, whether each is solved, and the steps that each took.
+    """
+    count, size = guesses.shape
+    points, shots = guesses.copy(), shoot(guesses, np.arange(count))
+    share, steps, solved = np.ones(count), np.zeros(count, np.int16), np.zeros(count, bool)
 
     def merit(at: Floats, image: Floats, members: Any) -> Any:
-        """The residual, times Farrell's deflation factor 1 + 1/‖z − avoided‖."""
+        """The residual, times the deflation factor 1 + 1/‖z − avoided‖ of Farrell, Birkisson and Funke (2015)."""
         residual = np.linalg.norm(image - at, axis=1)
         return residual if avoided is None else residual * (1 + 1 / np.linalg.norm(at - avoided[members], axis=1))
 
     active = np.flatnonzero(shots.returned)
-    for _ in range(MOST_SHOTS):
+    for left in range(most, -1, -1):
         here, image, jacobian = points[active], shots.image[active], shots.jacobian[active, :, :size]
-        residual = _distance(image, here)
         # Near the roughness of the map, a step that failed to help has nothing left to gain.
-        solved[active] = residual <= allowed(active) * np.where(share[active] < 1, ROUGHNESS, 1)
+        allowed = tolerance * _size(here, guesses[active]) * np.where(share[active] < 1, ROUGHNESS, 1)
+        solved[active] = distance(image, here) <= allowed
         going = ~solved[active] & (share[active] >= SHORTEST_STEP)
         active, here, image, jacobian = active[going], here[going], image[going], jacobian[going]
-        if not active.size:
+        if not (active.size and left):
             break
         step = solve_linear(np.eye(size) - jacobian, image - here)
         with np.errstate(all="ignore"):
@@ -134,46 +136,67 @@ def _search(
                 step /= (1 + (away * step).sum(axis=1) / (gap**2 * (1 + gap)))[:, None]
             trial = here + share[active, None] * step
             # A coordinate that the map sets outright, such as a foot's speed after it sticks, keeps its exact value.
-            trial = np.where(~jacobian.any(axis=2) & (share[active, None] == 1), image, trial)
-            trial = np.where(np.isfinite(trial), trial, here)
-            tried = shooting(trial, pick(constants, active), interrupt)
+            set_outright = (distance(jacobian, 0) < ROUNDING) & (share[active, None] == 1)
+            trial = np.where(np.isfinite(trial), np.where(set_outright, image, trial), here)
+            tried = shoot(trial, active)
             better = tried.returned & (merit(trial, tried.image, active) < merit(here, image, active))
         moved = active[better]
-        points[moved], iterations[moved] = trial[better], iterations[moved] + 1
+        points[moved], steps[moved] = trial[better], steps[moved] + 1
         shots.put(moved, tried.take(better))
         share[active] = np.where(better, np.minimum(4 * share[active], 1), share[active] / 2)
+    return points, shots, solved, steps
 
-    code = statuses(shooting.model).index
+
+def search(
+    shooting: Shooting,
+    guesses: Floats,
+    constants: Mapping[str, Any],
+    interrupt: threading.Event | None = None,
+    avoided: Floats | None = None,
+) -> Orbits:
+    """As `solve`, but content with an orbit of a shorter period."""
+    settings, code = shooting.settings, statuses(shooting.model).index
+    points, shots, solved, steps = iterate(
+        lambda at, members: shooting(at, pick(constants, members), interrupt),
+        guesses,
+        settings.tolerance,
+        avoided=avoided,
+    )
     status = np.where(shots.returned, np.where(solved, CONVERGED, code("not_converged")), shots.status)
     status[~shots.returned & (shots.status == CONVERGED)] = code("at_rest")
     status[~shots.returned & (shots.status == code("finished"))] = code("no_return")
     # Laps that shrink to nothing close in on a Zeno point, which is a fixed point of the map and no orbit.
-    status[shots.returned & (shots.time <= SAME * first_time)] = code("at_rest")
-    residual = np.where(shots.returned, _distance(shots.image, points), np.nan)
-    orbits = Orbits(points, shots, status.astype(np.int16), iterations, residual, np.zeros(count, np.int64))
-    _confirm(shooting, orbits, constants, floor, interrupt)
+    status[shots.returned & (shots.time <= SAME * (settings.step or 0))] = code("at_rest")
+    residual = np.where(shots.returned, distance(shots.image, points), np.nan)
+    orbits = Orbits(points, shots, status.astype(np.int16), steps, residual, np.zeros(len(points), np.int64))
+    if (found := np.flatnonzero(orbits.converged)).size:
+        own, size = pick(constants, found), _size(points[found], guesses[found])
+        closed, orbits.least_crossings[found] = _two_laps(shooting, points[found], shots.take(found), own, size)
+        orbits.status[found[~closed]] = code("not_closed")
+    if (tied := np.flatnonzero(orbits.converged & (shots.regularity == TIED))).size:
+        other = shooting.reordered()(points[tied], pick(constants, tied), interrupt)
+        shots.regularity[tied[differ(shots.jacobian[tied], other.jacobian, settings.tolerance)]] = ORDER_DEPENDENT
     return orbits
 
 
-def _confirm(
-    shooting: Shooting, orbits: Orbits, constants: Mapping[str, Any], floor: Floats, interrupt: threading.Event | None
-) -> None:
-    """Run two laps without restarting, since the coordinates may miss something: a mode, or a forcing's phase."""
-    if not (members := np.flatnonzero(orbits.converged)).size:
-        return
-    laps, points = shooting.settings.crossings or 1, orbits.points[members]
-    twice, own = shooting.with_crossings(2 * laps), pick(constants, members)
-    start = own.get("start_time", shooting.settings.start_time)
-    if np.all(np.isfinite(until := own.get("until", shooting.settings.until))):
-        own["until"] = 2 * until - start
-    columns = twice.run(shooting.tangents.model, points, own, interrupt, keep=2 * laps)
-    gaps = _distance(shooting.points(columns, "trajectory_"), points[:, None])
-    near = SAME * np.maximum(_distance(points, 0), floor[members])
-    growth = np.abs(orbits.shots.jacobian[members]).sum(axis=2).max(axis=1)
-    lap, error = orbits.shots.time[members], growth * ROUGHNESS * shooting.settings.tolerance
-    with np.errstate(invalid="ignore"):
-        closed = (gaps[:, -1] <= near + error) & (np.abs(columns["time"] - start - 2 * lap) <= (1e-3 + error) * lap)
-    orbits.status[members[~closed]] = statuses(shooting.model).index("not_closed")
-    orbits.least_crossings[members] = 1 + np.argmax(
-        (gaps[:, :laps] <= near[:, None]) | (np.arange(laps) == laps - 1), 1
-    )
+def _size(points: Floats, guesses: Floats) -> Any:
+    """What errors are relative to. An orbit at the origin has no size of its own, so its guess lends one."""
+    return np.maximum(distance(points, 0), distance(guesses, 0).clip(SMALLEST_SIZE, 1))
+
+
+def _two_laps(
+    shooting: Shooting, points: Floats, shots: Shots, constants: dict[str, Any], size: Floats
+) -> tuple[Any, Any]:
+    """Whether each orbit repeats without a restart, as the coordinates may miss a mode or the phase of a forcing,
+    and after how few crossings it does.
+    """
+    settings = shooting.settings
+    laps, start = settings.crossings or 1, constants.get("start_time", settings.start_time)
+    if np.all(np.isfinite(until := constants.get("until", settings.until))):
+        constants = {**constants, "until": 2 * until - start}
+    columns = shooting.with_crossings(2 * laps).run(shooting.model, points, constants, keep=2 * laps)
+    gaps = distance(shooting.points(columns, "trajectory_"), points[:, None]) / size[:, None]
+    error = ROUGHNESS * settings.tolerance * (1 + np.abs(shots.jacobian).sum(axis=2).max(axis=1))
+    on_time = np.abs(columns["time"] - start - 2 * shots.time) <= (1e-3 + error) * shots.time
+    repeats = (gaps[:, :laps] <= (SAME + error)[:, None]) & (laps % np.arange(1, laps + 1) == 0)
+    return (gaps[:, -1] <= SAME + error) & on_time, np.where(repeats.any(axis=1), 1 + repeats.argmax(axis=1), laps)

@@ -1,7 +1,7 @@
 """Periodic orbits and their Floquet multipliers."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,8 +34,8 @@ def periodic_orbit(model: Model, values: Mapping[Any, Any], *, crossings: int = 
 
 
 class OrbitSearch(Batch):
-    def __init__(self, model: Model, values: Mapping[Any, Any], settings: Settings) -> None:
-        self.shooting = Shooting(model, values, settings)
+    def __init__(self, model: Model, values: Mapping[Any, Any], settings: Settings, parameters: Sequence[str] = ()) -> None:
+        self.shooting = Shooting(model, values, settings, parameters)
         super().__init__("periodic_orbit", model, values, self.shooting.settings)
         self.own_coordinates = dict.fromkeys(["of", "by"], np.array(self.shooting.coordinates))
         self.declare("period", units_of="time")
@@ -46,18 +46,19 @@ class OrbitSearch(Batch):
         self.declare("regularity", flags=REGULARITIES)
         if self.size == 1:  # before any file is begun
             guess, constants, _ = self.on_section(0, 1)
-            self._single = solve(self.shooting, guess, constants)
-            require_orbit(self.shooting, guess, self._single)
+            self.single = solve(self.shooting, guess, constants)
+            require_orbit(self.shooting, guess, self.single)
 
     def run(self, start: int, stop: int, interrupt: threading.Event | None = None) -> Columns:
         if start == stop:
             return {name: column[:0] for name, column in self.run(0, 1).items()}
         guesses, constants, columns = self.on_section(start, stop)
-        orbits = self._single if self.size == 1 else solve(self.shooting, guesses, constants, interrupt)
-        return columns | orbit_columns(self.shooting, orbits)
+        orbits = self.single if self.size == 1 else solve(self.shooting, guesses, constants, interrupt)
+        return columns | orbit_columns(self.shooting, orbits, constants)
 
 
-def orbit_columns(shooting: Shooting, orbits: Orbits) -> Columns:
+def orbit_columns(shooting: Shooting, orbits: Orbits, constants: Mapping[str, Any]) -> Columns:
+    """What is reported of each orbit. `constants` are those at which the orbits were solved."""
     found, shots, values = orbits.converged, orbits.shots, multipliers(orbits.shots)
     values[~found] = complex(np.nan, np.nan)
     trusted = ~np.isnan(values[:, 0])

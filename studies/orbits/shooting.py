@@ -1,9 +1,11 @@
 """The return map with its derivatives, for a batch of points."""
 
+import copy
 import dataclasses
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -15,15 +17,18 @@ from saltus.ensemble.ensemble import Ensemble
 from saltus.ensemble.settings import Settings
 from saltus.ensemble.sources import is_source
 from saltus.errors import SaltusError
+from saltus.mechanics.variants import one_at_a_time
 from saltus.values.kinds import Floats
 from saltus.variational.closing import close_loop
 from saltus.variational.tangents import variational
-from saltus.variational.validity import check_differentiable, regularity
+from saltus.variational.validity import REGULAR, ZENO, check_differentiable, regularity, reordered
 
 # Orbits are quoted to nine digits or so, and a few laps cost little.
 TOLERANCE = 1e-11
 # Enough for a lap that holds a slow chatter. A member that never returns is then given up in milliseconds.
 EVENTS_PER_CROSSING = 10_000
+# What rounding leaves of a derivative that a reset has wiped out.
+FORGOTTEN = 1e-9
 
 
 def section_settings(crossings: int, options: Mapping[str, Any]) -> Settings:
@@ -49,7 +54,7 @@ class Shots:
     status: Any
     crossings: Any
     regularity: Any
-    sharpness: Floats
+    events: Any
 
     def take(self, members: Any) -> Self:
         return type(self)(**{name: column[members] for name, column in vars(self).items()})
@@ -68,7 +73,8 @@ class Shooting:
     def __init__(
         self, model: Model, values: Mapping[Any, Any], settings: Settings, parameters: Sequence[str] = ()
     ) -> None:
-        self.model, values = close_loop(model, values, on_section=True)
+        closed, values = close_loop(model, values, on_section=True)
+        self.model = _with_constants(closed, tuple(u for u in closed.inputs if u.name in (*values, *parameters)))
         assert self.model.section
         for name in (name for name, value in values.items() if is_source(value)):
             raise SaltusError(
@@ -76,16 +82,20 @@ class Shooting:
                 f"Give {name} a number or a formula."
             )
         self.coordinates = list(self.model.section.coordinates)
-        self.tangents = variational(self.model, [*self.coordinates, *parameters])
+        self.tangents = variational(one_at_a_time(self.model), [*self.coordinates, *parameters])
         check_differentiable(self.tangents, values)
         pilot = Ensemble(self.tangents.model, values, settings)
         self.settings, self.shared = pilot.settings, pilot.members.shared
 
     def with_crossings(self, crossings: int) -> "Shooting":
-        other = object.__new__(Shooting)
-        other.__dict__ |= vars(self)
-        most = max(self.settings.max_events, EVENTS_PER_CROSSING * crossings)
+        other, most = copy.copy(self), max(self.settings.max_events, EVENTS_PER_CROSSING * crossings)
         other.settings = self.settings.replace(crossings=crossings, max_events=most)
+        return other
+
+    def reordered(self) -> "Shooting":
+        """The same map, with simultaneous events taken in the other order."""
+        other = copy.copy(self)
+        other.tangents = reordered(self.tangents)
         return other
 
     def run(
@@ -116,6 +126,9 @@ class Shooting:
         image, derivatives = self.points(columns), tangents.matrix(columns, [*self.coordinates, "time"])
         finite = np.isfinite(image).all(axis=1) & np.isfinite(derivatives).all(axis=(1, 2))
         complete = columns["crossings"] == settings.crossings
+        codes = regularity(tangents, columns, settings.tolerance, np.abs(image).max(axis=1))
+        # Where a lap forgets its start altogether, as in sticking to a wall, a chatter on the way no longer matters.
+        codes[(codes == ZENO) & (np.abs(derivatives[:, :-1, : image.shape[1]]).max(axis=(1, 2)) < FORGOTTEN)] = REGULAR
         return Shots(
             image=image,
             jacobian=derivatives[:, :-1],
@@ -124,13 +137,22 @@ class Shooting:
             returned=complete & finite,
             status=np.where(complete & ~finite, STATUSES.index("diverged"), columns["status"]),
             crossings=columns["crossings"],
-            regularity=regularity(tangents, columns, settings.tolerance, np.abs(image).max(axis=1)),
-            sharpness=columns[tangents.sharpness],
+            regularity=codes,
+            events=columns["events"],
         )
 
     def points(self, columns: Mapping[str, Any], prefix: str = "") -> Floats:
         """The section's coordinates in some columns, along a last axis."""
         return np.stack([columns[prefix + name] for name in self.coordinates], axis=-1)
+
+
+@lru_cache(maxsize=64)
+def _with_constants(model: Model, inputs: tuple[Any, ...]) -> Model:
+    """Inputs that are given numbers become parameters, which may take one value for each member."""
+    if not inputs:
+        return model
+    rest = [symbol for symbol in model.inputs if symbol not in inputs]
+    return model.replace(parameters={**model.parameters, **dict.fromkeys(inputs, 0.0)}, inputs=rest)
 
 
 def pick(constants: Mapping[str, Any], members: Any) -> dict[str, Any]:
