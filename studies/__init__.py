@@ -6,13 +6,21 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from saltus.studies.basins.study import basins as basins
+    from saltus.studies.control.jump import costate_jump as costate_jump
+    from saltus.studies.control.nominal import optimal_ensemble as optimal_ensemble
+    from saltus.studies.control.nominal import optimal_nominal as optimal_nominal
+    from saltus.studies.control.optimal import optimal_control as optimal_control
     from saltus.studies.files.catalogue import init_study as init_study
     from saltus.studies.files.catalogue import list_studies as list_studies
     from saltus.studies.files.recorded import read_members as read_members
     from saltus.studies.files.recorded import read_signal as read_signal
     from saltus.studies.files.study import Study as Study
     from saltus.studies.files.study import read_study as read_study
+    from saltus.studies.homogenization.theory import homogenize as homogenize
+    from saltus.studies.orbits.continuation import continuation as continuation
     from saltus.studies.orbits.periodic import periodic_orbit as periodic_orbit
+    from saltus.studies.orbits.sensitivities import sensitivities as sensitivities
     from saltus.studies.reports import Report as Report
     from saltus.studies.reports import draw as draw
     from saltus.studies.reports import report as report
@@ -26,10 +34,18 @@ if TYPE_CHECKING:
 _HOMES = {
     "Report": "reports",
     "Study": "files.study",
+    "basins": "basins.study",
+    "costate_jump": "control.jump",
     "draw": "reports",
+    "homogenize": "homogenization.theory",
     "init_study": "files.catalogue",
     "list_studies": "files.catalogue",
     "merge_study": "running",
+    "continuation": "orbits.continuation",
+    "sensitivities": "orbits.sensitivities",
+    "optimal_control": "control.optimal",
+    "optimal_ensemble": "control.nominal",
+    "optimal_nominal": "control.nominal",
     "periodic_orbit": "orbits.periodic",
     "read_members": "files.recorded",
     "read_signal": "files.recorded",

@@ -49,6 +49,13 @@ class Kind:
 KINDS = {
     "simulate": Kind("saltus.ensemble.simulate:simulate", "summaries:ensemble_summary", "figures.ensemble:figures"),
     "return_map": Kind("return_map:return_map", "summaries:ensemble_summary", "figures.ensemble:figures"),
+    "optimal_control": Kind(
+        "control.optimal:optimal_control",
+        "control.report:summary",
+        "control.report:figures",
+        numbers=("jump",),
+        formulas=("running_cost", "terminal_cost", "target", "bounds"),
+    ),
 }
 
 

@@ -1,0 +1,1 @@
+"""Optimal control through resets, by the hybrid maximum principle. docs/optimal-control.md gives the equations."""

@@ -1,0 +1,196 @@
+"""A first look at a problem: the model under thousands of random inputs, as one batch.
+
+It shows which resets there are, where they happen, and how large each state gets. The search starts from that.
+"""
+
+import dataclasses
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from saltus.description.expressions import in_mode, time
+from saltus.description.model import Model
+from saltus.description.names import STATUSES
+from saltus.errors import SaltusError
+from saltus.studies.control.boundaries import Transition
+from saltus.studies.control.hamiltonian import COST, TAG, Hamiltonian
+from saltus.studies.control.problem import Problem
+from saltus.values.kinds import Floats
+
+MEMBERS = 1024
+# Each input is a sum of this many half waves over the horizon, with a size anywhere in these powers of ten.
+WAVES, SIZES = 4, (-3, 4)
+# The runs that come closest to solving the problem, and so set its scales.
+BEST = 48
+SAMPLES = 17
+# The firings of each run that are looked at: several instants, each of several events.
+LOGGED = 24
+# Loose, but tight enough that a closed contact's drift stays inside a mechanism's domain.
+TOLERANCE, MOST_STEPS = 1e-7, 2000
+# A reset that moves no state by more than this share of its size only sheds drift.
+DRIFT = 1e-5
+# The place of the latest event in the model's list.
+LATEST = sp.Symbol(f"{TAG}latest")
+
+
+class Route(NamedTuple):
+    """The mode and state once the first instant is over, and the resets that follow."""
+
+    mode: str
+    state: tuple[float, ...]
+    transitions: tuple[Transition, ...] = ()
+
+    def then(self, transition: Transition) -> "Route":
+        return Route(self.mode, self.state, (*self.transitions, transition))
+
+    @property
+    def modes(self) -> list[str]:
+        return [self.mode, *(transition.target for transition in self.transitions)]
+
+
+class Survey:
+    """Runs are in order of merit. `paths` holds their states at `times`, and `ends` their last points (x, t).
+
+    `before` has the points at which each transition was seen, and `followers` the runs that began with each route,
+    each with the points of its resets. `starts` are the routes of no resets, and `openings` the events of their first
+    instant that move the state.
+    """
+
+    def __init__(self, problem: Problem, random: np.random.Generator) -> None:
+        self.problem, model = problem, problem.model
+        self.times = np.linspace(problem.start_time, problem.until, SAMPLES)
+        columns = self._run(random)
+        if ((columns["status"] == STATUSES.index("outside_domain")) & (columns["time"] == problem.start_time)).all():
+            raise SaltusError(f"The start is outside the domain of the model {model.name!r}. Correct the values.")
+        ends = np.stack([columns[name] for name in (*map(str, model.states), "time")], axis=-1)
+        order = self._ranking(ends, columns[COST.name], columns["status"] == STATUSES.index("finished"))
+        self._columns = {name: column[order] for name, column in columns.items()}
+        self.ends, self.paths = ends[order], self._states("trajectory")
+        self.modes = self._columns["trajectory_mode"]
+        self.scale = self._scale()
+        self.before: dict[Transition, list[Floats]] = defaultdict(list)
+        self.followers: dict[Route, list[tuple[int, list[Floats]]]] = defaultdict(list)
+        self.openings: dict[Route, tuple[int, ...]] = {}
+        self._read_logs()
+
+    def _run(self, random: np.random.Generator) -> dict[str, np.ndarray]:
+        problem, model = self.problem, self.problem.model
+        values = dict(zip(map(str, model.states), problem.start, strict=True))
+        values |= {COST.name: 0, LATEST.name: 0, f"{TAG}start": problem.start_time, f"{TAG}span": problem.span}
+        common = random.uniform(*SIZES, MEMBERS)
+        for u in model.inputs:
+            low, high = problem.bounds.get(u, (-math.inf, math.inf))
+            # Inputs of one model tend to be of one size, within a factor of ten.
+            size = 10 ** (common + random.uniform(-1, 0, MEMBERS))
+            size = np.minimum(size, (high - low) * random.uniform(0, 1, MEMBERS))
+            for wave in range(WAVES):
+                values[f"{TAG}{u}_{wave}"] = size * random.normal(size=MEMBERS) + np.clip(0, low, high) * (wave == 0)
+        return problem.run(
+            _driven(problem.hamiltonian),
+            values,
+            **{name: getattr(problem.settings, name) for name in ("start_time", "until", "start_mode")},
+            **{"tolerance": TOLERANCE, "step": problem.span / (SAMPLES - 1), "max_steps": MOST_STEPS},
+            **{"times": self.times, "record_events": LOGGED, "max_events": 8 * LOGGED},
+        )
+
+    def _ranking(self, ends: Floats, cost: Floats, finished: np.ndarray) -> np.ndarray:
+        """Finished runs first, by their ranks in cost and in missing each equation of the target, which need no units."""
+        problem = self.problem
+        *misses, final_cost = problem.target(next(iter(problem.model.modes))).values(ends, problem.constants).T
+        ranks = [np.argsort(np.argsort(item, kind="stable")) for item in (cost + final_cost, *np.abs(misses))]
+        return np.lexsort((np.sum(ranks, axis=0), -ends[:, -1], ~finished))
+
+    def _states(self, prefix: str) -> Floats:
+        return np.stack([self._columns[f"{prefix}_{state}"] for state in self.problem.model.states], axis=-1)
+
+    def _scale(self) -> Floats:
+        """How far each state moves in the best runs, or has to move to reach the target."""
+        problem = self.problem
+        moved = np.sqrt(np.mean(np.nan_to_num(self.paths[:BEST] - problem.start) ** 2, axis=1))
+        scale = np.median(moved, axis=0)
+        if problem.equations:
+            target, even = problem.target(next(iter(problem.model.modes))), np.ones(len(scale))
+            start = np.append(problem.start, problem.until)[None]
+            aim = target.nearest(start, problem.constants, even, slice(None))[0, :-1]
+            scale = np.fmax(scale, np.abs(aim - problem.start))
+        # A state that stays still in those runs, or nearly, is taken to be like the others.
+        moves = scale > DRIFT * scale.max()
+        return np.where(moves, scale, np.median(scale[moves]) if moves.any() else 1.0)
+
+    def _read_logs(self) -> None:
+        problem, model, columns = self.problem, self.problem.model, self._columns
+        modes, before, after = list(model.modes), self._states("before"), self._states("after")
+        points = np.concatenate([before, columns["event_time"][..., None]], axis=-1)
+        changes = (np.abs(after - before) > DRIFT * self.scale).any(axis=-1).tolist()
+        places = np.nan_to_num(columns[f"after_{LATEST}"]).astype(int).tolist()
+        steered = {i for i, event in enumerate(model.events) if reads_inputs(model, event.reset.values(), event.mode)}
+        first = Route(problem.settings.start_mode or modes[0], tuple(problem.start))
+        times, entered = columns["event_time"].tolist(), columns["event_mode"].tolist()
+        limits = columns.get("zeno_time", np.full(MEMBERS, np.nan)).tolist()
+        for member, count in enumerate(columns["events"].tolist()):
+            route, passed = first, []
+            for moment, entries in _instants(times[member], count):
+                events = [places[member][k] for k in entries]
+                if model.events[events[-1]].terminal or not np.isfinite(after[member, entries[-1]]).all():
+                    break
+                mode = modes[entered[member][entries[-1]]]
+                if moment == limits[member]:  # a plastic bounce, which goes straight on to its zeno mode
+                    mode = model.events[events[-1]].zeno or mode
+                acting = [place for place, k in zip(events, entries, strict=True) if changes[member][k]]
+                if moment == problem.start_time:
+                    if steered.intersection(acting):
+                        break
+                    route = Route(mode, tuple(after[member, entries[-1]]) if acting else first.state)
+                    self.openings[route] = tuple(acting)
+                    continue
+                self.followers[route].append((member, passed))
+                transition = Transition((events[0], *acting[changes[member][entries[0]] :]), mode)
+                self.before[transition].append(points[member, entries[0]])
+                route, passed = route.then(transition), [*passed, points[member, entries[0]]]
+            else:
+                self.followers[route].append((member, passed))
+        self.starts = [route for route in self.followers if not route.transitions] or [first]
+
+
+def _instants(times: Sequence[float], count: int) -> Iterator[tuple[float, list[int]]]:
+    """Each instant of a log with its entries, but for the last of a log that overflowed, which may be cut short."""
+    for moment, entries in groupby(range(min(count, len(times))), times.__getitem__):
+        if count <= len(times) or moment != times[-1]:
+            yield moment, list(entries)
+
+
+def reads_inputs(model: Model, formulas: Sequence[sp.Basic], mode: str) -> bool:
+    return not model.dependencies(formulas, mode).isdisjoint(model.inputs)
+
+
+@lru_cache(maxsize=64)
+def _driven(hamiltonian: Hamiltonian) -> Model:
+    """The model under sums of waves, with its cost, and with a state that tells which event fired."""
+    model = hamiltonian.model
+    start, span = sp.symbols([f"{TAG}start", f"{TAG}span"])
+    weights = {u: sp.symbols([f"{TAG}{u}_{wave}" for wave in range(WAVES)]) for u in model.inputs}
+    cosine, laws = sp.cos(sp.pi * (time - start) / span), {}
+    for u in model.inputs:
+        low, high = hamiltonian.limits.get(u, (None, None))
+        law = sum(weight * sp.chebyshevt(wave, cosine) for wave, weight in enumerate(weights[u]))
+        law = law if low is None else sp.Max(law, low, evaluate=False)
+        laws[u] = law if high is None else sp.Min(law, high, evaluate=False)
+    return model.replace(
+        states=[*model.states, COST, LATEST],
+        parameters=hamiltonian.parameters | dict.fromkeys([start, span, *(w for u in weights for w in weights[u])]),
+        inputs=(),
+        definitions={**laws, **model.definitions},
+        modes={
+            mode: {**flow, COST: in_mode(hamiltonian.running_cost, mode), LATEST: 0}
+            for mode, flow in model.modes.items()
+        },
+        events=[dataclasses.replace(e, reset={**e.reset, LATEST: place}) for place, e in enumerate(model.events)],
+        outputs={},
+        section=None,
+    )
