@@ -11,7 +11,7 @@ from saltus.mechanics.constraints import Constraints, Row
 from saltus.mechanics.contacts import OPEN, SLIP_SIGN, STICK, Contact, Mode, mode_name, switched
 from saltus.mechanics.impacts import MAY_SLIP, Impact, chatterjee_ruina
 from saltus.mechanics.lagrange import drift
-from saltus.mechanics.thresholds import SLACK, SLOW
+from saltus.mechanics.thresholds import SLACK, SLOW, UNLOADED
 
 if TYPE_CHECKING:
     from saltus.mechanics.mechanism import Mechanism
@@ -101,6 +101,7 @@ class Motion:
         load = {row: let(loads[k] + dot([unit[1][k] for unit in units], drags)) for k, row in enumerate(rows)}
         load |= {self.normals[i]: pressure for i, pressure in zip(sliding, pressures, strict=True)}
         load |= {self.tangents[i]: drag for i, drag in zip(sliding, drags, strict=True)}
+        self._share(mode, load)
         return Forces(
             acceleration,
             normal={i: load[row] for i, row in enumerate(self.normals) if row in load},
@@ -108,6 +109,25 @@ class Motion:
             lean={i: -unit[1][place] for i, place, unit in zip(sliding, places, units, strict=True)},
             determinant=let(sp.Mul(*pivots)),
         )
+
+    def _share(self, mode: Mode, load: dict[Row, sp.Expr]) -> None:
+        """Spread the friction of redundant sticking contacts, by the self-stress that minimises Σ λₜ²/(μλₙ).
+
+        On one flat surface, that loads each in proportion to its limit, so that all begin to slip together.
+        """
+        sticking, rows, let = [i for i, phase in enumerate(mode) if phase == STICK], self.rows(mode), self.steps.let
+        if len(sticking) < 2 or any(phase in SLIP_SIGN for phase in mode):
+            return
+        limits = {self.tangents[i]: self.contacts[i].friction * load[self.normals[i]] for i in sticking}
+        weights = {row: let(1 / (abs(limit) + UNLOADED)) for row, limit in limits.items()}
+        for spare, redundant in self.constraints.redundant(rows).items():
+            if spare in weights and spare is not next(iter(weights)):
+                _, reactions = self.constraints.solve(rows, [sp.S.Zero] * len(rows), spare.jacobian)
+                stress = dict(zip(rows, reactions, strict=True)) | {spare: sp.S.One}
+                slope = let(sp.Add(*[weight * stress[row] * load[row] for row, weight in weights.items()]))
+                curvature = let(sp.Add(*[weight * stress[row] ** 2 for row, weight in weights.items()]))
+                amount = self.steps.choose(redundant, -slope / curvature, sp.S.Zero)
+                load |= {row: let(load[row] + amount * stress[row]) for row in rows}
 
     def _demanded(self, row: Row) -> sp.Expr:
         """W q̈ for a held row, with Baumgarte's critically damped pull, which is zero on the constraint."""

@@ -13,3 +13,5 @@ JAM = 1e-6
 # Impacts slower than this, at contacts that chatter together, are plastic and their order does not count. Their hops
 # are some 1e-8 high, and in lower ones the integrator's error would keep a rattle alive for ever.
 SLOW = 1e-3
+# Added to a friction limit that divides, so that an unloaded contact gives no 0/0.
+UNLOADED = 1e-100

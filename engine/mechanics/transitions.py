@@ -109,7 +109,11 @@ class Transitions:
             row = self.motion.tangents[i]
             for phase, sign in SLIP_SIGN.items() if row else ():
                 if phase != self.mode[i]:
-                    yield self.change(phase, i, phase, when=self.above(sign * row.velocity, SPEED))
+                    slides = self.above(sign * row.velocity, SPEED)
+                    if self.contacts[i].opens:
+                        # The little sliding that the end of a chatter leaves must not pass for a paradox.
+                        slides &= self.above(sign * row.velocity, SLACK) | ~self._jams(i, phase)
+                    yield self.change(phase, i, phase, when=slides)
         adrift, near = [], []
         for row in self.rows:
             errors = [row.velocity] if row.gap is None else [row.velocity, row.gap]
@@ -134,6 +138,8 @@ class Transitions:
             # Sliding friction follows the normal forces, so the motion is only as unique as they are.
             redundant = self.motion.constraints.redundant([self.motion.normals[i] for i in self.closed])
             yield self.event(INDETERMINATE, when=sp.Or(*redundant.values()), terminal=True)
+            for i in self.sliding if STICK in self.mode else ():
+                yield self.change(STICK, i, STICK, when=self._held_by_others(i))
         for i, phase in enumerate(self.mode):
             if phase == OPEN:
                 yield self.change("touchdown", i, self.contacts[i].held, when=self._lands(i))
@@ -142,8 +148,6 @@ class Transitions:
                 for slip, margin in self._cone(self.mode, i).items():
                     when = self.above(0, margin) & self.above(0, SLIP_SIGN[slip] * self.forces.tangential[i])
                     yield self.change(slip, i, slip, when=when, reset=self._cleaned())
-            elif phase in SLIP_SIGN and STICK in self.mode:
-                yield self.change(STICK, i, STICK, when=self._held_by_others(i))
             yield self.change("lift_off", i, OPEN, when=self.above(0, self.forces.normal[i]), reset=self._cleaned())
 
     def _lands(self, index: int) -> sp.Basic:
@@ -151,9 +155,11 @@ class Transitions:
         pressed = self.above(-ACCELERATION, self.motion.gap_acceleration(self.mode, index))
         for phase, sign in SLIP_SIGN.items() if tangent else ():
             # Where sliding is a paradox, flying off is only one of two solutions.
-            determinant = self.motion.forces(switched(self.mode, index, phase)).determinant
-            pressed |= MAY_SLIP & self.above(sign * tangent.velocity, SPEED) & self.above(JAM, determinant)
+            pressed |= MAY_SLIP & self.above(sign * tangent.velocity, SLACK) & self._jams(index, phase)
         return self.above(TOUCH, abs(row.gap)) & self._still(row) & self.let(pressed)
+
+    def _jams(self, index: int, phase: str) -> sp.Basic:
+        return self.above(JAM, self.motion.forces(switched(self.mode, index, phase)).determinant)
 
     def _cone(self, mode: Mode, index: int) -> dict[str, sp.Expr]:
         """How far a sticking contact's force is from each edge of its cone, by the slip that begins there."""
@@ -164,9 +170,13 @@ class Transitions:
     def _held_by_others(self, index: int) -> sp.Basic:
         """Whether another contact's sticking has stopped this one too, with every force admissible."""
         target = switched(self.mode, index, STICK)
-        margins = [m for i, phase in enumerate(target) if phase == STICK for m in self._cone(target, i).values()]
-        margins += self.motion.forces(target).normal.values()
-        return self._still(self.motion.tangents[index]) & sp.And(*[~self.above(0, margin) for margin in margins])
+        # With room to spare, or a contact that has just begun to slip would stick again.
+        admissible = [
+            self.above(margin, SLACK * abs(normal) if target[i] == STICK else 0)
+            for i, normal in self.motion.forces(target).normal.items()
+            for margin in (self._cone(target, i).values() if target[i] == STICK else [normal])
+        ]
+        return self._still(self.motion.tangents[index]) & sp.And(*admissible)
 
     def _guards(self) -> Iterator[Event]:
         if self.forces.determinant != 1:
