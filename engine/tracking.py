@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import sympy as sp
 
 from saltus.description.events import Event, as_mapping
-from saltus.description.expressions import as_formula, map_modes
+from saltus.description.expressions import as_formula
 from saltus.description.model import Model
+from saltus.description.renaming import rename_inputs
 from saltus.errors import SaltusError, suggest
 
 # Every mode is a dictionary of formulas in memory, though only those that are entered get compiled.
@@ -66,22 +67,19 @@ def track(
     descriptor.
     """
     _check(model, references)
-    phases, events = _unfold(model, references)
+    applied = {u: sp.Symbol(f"applied_{u}") for u in model.inputs}
+    if taken := sorted(str(s) for s in (*applied.values(), *(definitions or ())) if str(s) in model.symbols):
+        raise SaltusError(f"The model already has {taken[0]}. Rename it, or track the model that has no controller.")
+
+    plant = rename_inputs(model, applied)
+    laws = [_law(model, reference, gains, index) for index, reference in enumerate(references)]
+    phases, events = _unfold(plant, references)
     names = {phase: _name(phase, references) for phase in phases}
 
     def spread(value: Any) -> Any:
         if not isinstance(value, Mapping):
             return value
         return {names[phase]: value[phase.mode] for phase in phases if phase.mode in value}
-
-    applied = {u: sp.Symbol(f"applied_{u}") for u in model.inputs}
-    if taken := sorted(str(s) for s in (*applied.values(), *(definitions or ())) if str(s) in model.symbols):
-        raise SaltusError(f"The model already has {taken[0]}. Rename it, or track the model that has no controller.")
-
-    def closed(value: Any) -> Any:
-        return map_modes(lambda formula: formula.xreplace(applied), value)
-
-    laws = [_law(model, reference, gains, index) for index, reference in enumerate(references)]
 
     def law(phase: _Phase, u: sp.Symbol) -> sp.Expr:
         inside = bool(phase.descriptor)
@@ -96,29 +94,21 @@ def track(
         ]
     return model.replace(
         name=f"tracked_{model.name}",
-        modes=spread({mode: closed(flow) for mode, flow in model.modes.items()}),
+        modes=spread(plant.modes),
         events=[
-            dataclasses.replace(
-                event,
-                mode=names[source],
-                target=names[target],
-                zeno=haven and names[haven],
-                guard=None if event.guard is None else closed(event.guard),
-                when=closed(event.when),
-                reset=closed(event.reset),
-            )
+            dataclasses.replace(event, mode=names[source], target=names[target], zeno=haven and names[haven])
             for event, source, target, haven in events
         ],
         definitions={
             **(definitions or {}),
             **{symbol: {names[phase]: law(phase, u) for phase in phases} for u, symbol in applied.items()},
-            **{symbol: spread(closed(value)) for symbol, value in model.definitions.items()},
+            **{symbol: spread(value) for symbol, value in plant.definitions.items()},
         },
         outputs={
-            **{name: spread(closed(value)) for name, value in model.outputs.items()},
+            **{name: spread(value) for name, value in plant.outputs.items()},
             **{symbol.name: symbol for symbol in applied.values()},
         },
-        domain=spread(closed(model.domain)),
+        domain=spread(plant.domain),
         units={**model.units, **{s.name: model.units[u.name] for u, s in applied.items() if u.name in model.units}},
         metadata=metadata,
         section=None,

@@ -1,0 +1,1 @@
+"""First-order sensitivity through simultaneous impacts. docs/homogenization.md gives the theory."""
