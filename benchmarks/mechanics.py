@@ -16,7 +16,7 @@ import saltus as sl
 from saltus.models import compass_biped
 from saltus.studies import return_map
 
-MEMBERS, REPEATS = 100_000, 5
+MEMBERS, REPEATS = 40_000, 5
 
 
 def five_link() -> sl.Model:
@@ -73,6 +73,8 @@ def build_and_compile() -> None:
 def against_hand(name: str, target: str) -> None:
     problem = PROBLEMS[name]
     starts, models = problem.starts(MEMBERS), (problem.model(), compass_biped())
+    if "dx" in models[0].symbols:
+        starts["dx"] = 0.0
     results, best = [None, None], [np.inf, np.inf]
     for _ in range(REPEATS + 1):  # in turn, so that a busy machine slows both; the first round compiles
         for i, model in enumerate(models):

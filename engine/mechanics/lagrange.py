@@ -19,6 +19,11 @@ def drift(expression: sp.Expr, rates: Rates) -> sp.Expr:
     return sp.Add(partial(expression, time), *[partial(expression, q) * rate for q, rate in rates.items()])
 
 
+def with_rates(relabel: Rates, rates: Rates) -> dict[sp.Symbol, sp.Expr]:
+    """A change of coordinates, together with the change of rates that follows from it."""
+    return {**relabel, **{rates[q]: drift(value, rates) for q, value in relabel.items()}}
+
+
 def kinetic_energy(
     coordinates: Rates, masses: Iterable[tuple[Any, Iterable[Any]]] = (), inertias: Iterable[tuple[Any, Any]] = ()
 ) -> sp.Expr:

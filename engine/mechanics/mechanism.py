@@ -13,6 +13,7 @@ from saltus.description.expressions import as_formula, as_identifier, time
 from saltus.description.model import Model, bind
 from saltus.errors import SaltusError, suggest
 from saltus.mechanics.assembly import Assembly
+from saltus.mechanics.checks import check_inertia
 from saltus.mechanics.contacts import CLOSED, OPEN, Contact, Strike, all_modes, mode_name
 from saltus.mechanics.lagrange import drift, mass_and_bias, tidy
 from saltus.mechanics.motion import Motion
@@ -248,9 +249,7 @@ class Mechanism:
             raise SaltusError("The kinetic energy is not quadratic in the rates. Correct it.")
         if not self.W.free_symbols.isdisjoint(rates):
             raise SaltusError("A contact's slip_velocity is not linear in the rates. Correct it.")
-        for i, q in enumerate(self.coordinates):
-            if self.M[i, i].is_number and not self.M[i, i] > 0:
-                raise SaltusError(f"The coordinate {q} has the inertia {self.M[i, i]}. Give it a positive one.")
+        check_inertia(self)
         if self.stabilisation.is_negative:
             raise SaltusError(f"stabilisation is {self.stabilisation}. Give a rate of zero or more.")
 

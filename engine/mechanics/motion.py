@@ -10,7 +10,7 @@ from saltus.mechanics.algebra import Steps, Vector, dot, eliminate
 from saltus.mechanics.constraints import Constraints, Row
 from saltus.mechanics.contacts import OPEN, SLIP_SIGN, STICK, Contact, Mode, mode_name, switched
 from saltus.mechanics.impacts import MAY_SLIP, Impact, chatterjee_ruina
-from saltus.mechanics.lagrange import drift
+from saltus.mechanics.lagrange import drift, with_rates
 from saltus.mechanics.thresholds import SLACK, SLOW, UNLOADED
 
 if TYPE_CHECKING:
@@ -62,8 +62,7 @@ class Motion:
 
     def rows_of(self, contact: Contact, relabel: Mapping[sp.Symbol, sp.Expr] | None = None) -> tuple[Row, Row | None]:
         """A contact's normal row and, with friction, its tangent row; for a swing foot, through the relabelling."""
-        swaps = dict(relabel or {})
-        swaps |= {self.rates[q]: drift(value, self.rates) for q, value in swaps.items()}
+        swaps = with_rates(relabel or {}, self.rates)
         gap, slip = contact.gap.xreplace(swaps), self.mechanism.slip_velocity(contact)
         normal = self.constraints.row(drift(gap, self.rates), gap)
         return normal, self.constraints.row(slip.xreplace(swaps)) if contact.rough else None

@@ -165,6 +165,8 @@ def walls(count):
         (lambda: particle(contacts=[sl.Contact("floor", y, slip_velocity=dx**2, friction=1)]), "not linear"),
         (lambda: particle(strikes=[sl.Strike("step", "flor", {x: -x})]), "Did you mean 'floor'"),
         (lambda: particle(strikes=[sl.Strike("step", "floor", {y: 0})]), "a constant"),
+        (lambda: particle(strikes=[sl.Strike("step", "floor", {x: x + y})]), "changes the kinetic energy"),
+        (lambda: particle(mass=[[m, m], [m, m]]), "singular"),
         (lambda: particle().model(outputs={"normal_force": y}), "one that a Mechanism generates"),
         (lambda: particle().impact_map("flor"), "Did you mean 'floor'"),
         (lambda: sl.Mechanism("bad", [x, y], mass=sp.eye(2)), "maps each coordinate to its rate"),
