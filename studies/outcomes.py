@@ -18,8 +18,12 @@ def flag_codes(flags: DataArray) -> dict[str, int]:
 
 def count_flags(flags: DataArray) -> dict[str, int]:
     """How many members have each meaning, for the meanings that occur."""
-    values = flags.values
-    counts = {name: int(np.count_nonzero(values == code)) for name, code in flag_codes(flags).items()}
+    codes = flag_codes(flags)
+    counts = dict.fromkeys(codes, 0)
+    # A large result is on the disk, and is read a block at a time.
+    for values in map(np.asarray, flags.data.blocks.ravel() if flags.chunks else [flags]):
+        for name, code in codes.items():
+            counts[name] += int(np.count_nonzero(values == code))
     return {name: count for name, count in counts.items() if count}
 
 

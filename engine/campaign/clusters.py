@@ -110,6 +110,8 @@ def _local_cluster(workers: int | None = None, threads: int = 1) -> Any:
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
         silence_logs=logging.ERROR,
+        # Ctrl-C reaches every process of a terminal. This one stops the workers, so that they need not each complain.
+        preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
     )
 
 

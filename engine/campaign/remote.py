@@ -9,6 +9,7 @@ import queue
 import threading
 import time
 import uuid
+from concurrent.futures import CancelledError
 from functools import lru_cache
 from typing import Any
 
@@ -33,6 +34,8 @@ _UNPACKING = threading.Lock()
 
 def run_on_client(client: Any, task: Task, planner: Planner, deliver: Deliver, progress: Progress, wait: float) -> None:
     from distributed import KilledWorker
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
 
     name = f"saltus-{uuid.uuid4().hex}"
     # A task, not scattered data: the scheduler can make it again after the last worker that held it has died.
@@ -63,6 +66,8 @@ def run_on_client(client: Any, task: Task, planner: Planner, deliver: Deliver, p
             deliver(chunk, content)
     except KilledWorker as error:
         raise RunError(f"Workers keep dying on one chunk. Check their memory and time limits. {error}") from error
+    except (CancelledError, ClosedClientError, CommClosedError) as error:
+        raise RunError(f"The cluster was lost, or cancelled the run ({error}).") from error
     finally:
         for future in (*pending, package):
             future.release()

@@ -16,6 +16,8 @@ PathLike = str | os.PathLike[str]
 
 # Up to this many bytes a result is read at once and its file closed, which is what small jobs expect.
 LARGEST_EAGER = 128_000_000
+# Each thread that works on a larger one holds a few such pieces.
+_LAZY_PIECE = "16MiB"
 # An unfinished result has no file, but a folder of its name and this.
 PARTS = ".parts"
 
@@ -59,7 +61,10 @@ def load(path: PathLike) -> xr.Dataset:
     with open_result(path) as dataset:
         if dataset.nbytes <= LARGEST_EAGER:
             return dataset.load()
-    return open_result(path, chunks="auto")
+    import dask
+
+    with dask.config.set({"array.chunk-size": _LAZY_PIECE}):
+        return open_result(path, chunks="auto")
 
 
 def open_result(path: PathLike, chunks: str | None = None) -> xr.Dataset:

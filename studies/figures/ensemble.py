@@ -9,9 +9,12 @@ from saltus.studies.figures.style import plain
 
 # More panels than this cannot be read on a page.
 _MOST_PANELS = 12
+# A figure of more members than this looks no different, and would need memory in proportion.
+MOST_MEMBERS = 10_000_000
 
 
 def figures(result: Dataset) -> dict[str, Figure]:
+    size, result = result.status.size, _thinned(result)
     result = result.assign(status=result.status.compute())
     status, swept = result.status, swept_dimensions(result)
     repeated = status.sizes.get("member", 1) > 1
@@ -38,5 +41,16 @@ def figures(result: Dataset) -> dict[str, Figure]:
     drawn = drawn or {"outcomes": members.outcomes_of_draws(result, [])}
     for figure in drawn.values():
         parts = (plain(result.attrs.get("model", "")), figure.get_suptitle())
-        figure.suptitle(": ".join(filter(None, parts)))
+        sample = f" (drawn from {status.size:,} of {size:,} members)" * (status.size < size)
+        figure.suptitle(": ".join(filter(None, parts)) + sample)
     return drawn
+
+
+def _thinned(result: Dataset) -> Dataset:
+    """The first members of each cell, which are a fair sample unless a table ordered them; then evenly spaced cells."""
+    while (excess := result.status.size / MOST_MEMBERS) > 1:
+        sizes = result.status.sizes
+        longest = "member" if sizes.get("member", 1) > 100 else max(sizes, key=sizes.__getitem__)
+        drawn = longest == "member" and '"per_member"' not in result.attrs.get("saltus_values", "")
+        result = result.isel({longest: slice(max(1, int(sizes[longest] / excess))) if drawn else slice(0, None, 2)})
+    return result

@@ -102,6 +102,11 @@ def _options(table: Any, kind: Kind, reader: ValueReader) -> dict[str, Any]:
                 options[name] = each_leaf(reader.formula, value)
             elif name in kind.paths:
                 options[name] = reader.path(value)
+            elif name == "summary" and isinstance(value, Mapping) and "bins" in value:
+                options[name] = {
+                    **value,
+                    "bins": {key: read_numbers(item) for key, item in as_table(value["bins"]).items()},
+                }
             elif isinstance(value, Mapping) and find_name("grid", value):
                 options[name] = read_numbers(value)
             elif name in kind.numbers or name in _NUMBER_OPTIONS:

@@ -95,7 +95,9 @@ def test_a_write_that_fails_exits_with_1_and_resumes(whole, command):
 
 
 def test_shards_of_a_summary_merge_and_are_reported(whole, command):
-    Path("drop.toml").write_text(STUDY + 'summary = { variables = ["y", "time"] }')
+    Path("drop.toml").write_text(
+        STUDY + 'summary = { variables = ["y", "time"], bins = { y = { grid = [0, 1, 11] } } }'
+    )
     assert "Shard 0/2 is done" in command("run drop.toml --shard 0/2 --summary")
     assert "shards 1/2" in command("merge drop.nc", code=2)
     command("run drop.toml --shard 1/2")
@@ -103,6 +105,13 @@ def test_shards_of_a_summary_merge_and_are_reported(whole, command):
     assert "finished 12,000 100.00%" in words and f"y {float(whole.y.mean()):.6g}" in words
     assert Path("drop.histograms.png").exists() and not Path("drop.nc.parts").exists()
     assert "finished 12,000 100.00%" in " ".join(command("run drop.toml").split())
+
+
+def test_a_large_result_is_counted_in_full_and_drawn_from_a_sample(whole, monkeypatch):
+    monkeypatch.setattr("saltus.studies.figures.ensemble.MOST_MEMBERS", 3000)
+    lazy = whole.chunk(member=1500)
+    assert "finished 12,000 100.00%" in " ".join(sl.studies.summarize(lazy).split())
+    assert "drawn from 3,000 of 12,000 members" in sl.studies.draw(lazy)["outcomes"].get_suptitle()
 
 
 def test_a_changed_data_file_is_refused(whole, command):

@@ -46,6 +46,13 @@ def test_a_model_comes_back_tree_for_tree(tmp_path):
     assert fingerprint(model) == fingerprint(ball()) != fingerprint(ball(gravity=9.81))
 
 
+@pytest.mark.parametrize("name", ["compass_biped", "painleve_rod", "rocking_block"])
+def test_a_derived_model_comes_back_too(name):
+    model = getattr(sl.models, name)()
+    back, _, _ = restore(xr.Dataset(attrs=attributes(model, {}, Settings(until=1))))
+    assert (back.definitions, back.modes, back.events) == (model.definitions, model.modes, model.events)
+
+
 def test_equations_and_settings_can_be_read_by_eye():
     stored = attributes(ball(), {}, Settings(until=2, seed=7, step=0.25))
     assert "dy/dt = v" in stored["equations"]
