@@ -17,8 +17,11 @@ if TYPE_CHECKING:
     from saltus.studies.files.recorded import read_signal as read_signal
     from saltus.studies.files.study import Study as Study
     from saltus.studies.files.study import read_study as read_study
+    from saltus.studies.friction.margin import friction_margin as friction_margin
+    from saltus.studies.friction.portrait import gait_portrait as gait_portrait
     from saltus.studies.homogenization.theory import homogenize as homogenize
     from saltus.studies.orbits.continuation import continuation as continuation
+    from saltus.studies.orbits.diagram import bifurcation_diagram as bifurcation_diagram
     from saltus.studies.orbits.periodic import periodic_orbit as periodic_orbit
     from saltus.studies.orbits.sensitivities import sensitivities as sensitivities
     from saltus.studies.reports import Report as Report
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from saltus.studies.reports import report as report
     from saltus.studies.reports import summarize as summarize
     from saltus.studies.return_map import return_map as return_map
+    from saltus.studies.risk import risk as risk
     from saltus.studies.running import merge_study as merge_study
     from saltus.studies.running import report_member as report_member
     from saltus.studies.running import run_study as run_study
@@ -37,10 +41,13 @@ _HOMES = {
     "basins": "basins.study",
     "costate_jump": "control.jump",
     "draw": "reports",
+    "friction_margin": "friction.margin",
+    "gait_portrait": "friction.portrait",
     "homogenize": "homogenization.theory",
     "init_study": "files.catalogue",
     "list_studies": "files.catalogue",
     "merge_study": "running",
+    "bifurcation_diagram": "orbits.diagram",
     "continuation": "orbits.continuation",
     "sensitivities": "orbits.sensitivities",
     "optimal_control": "control.optimal",
@@ -52,6 +59,7 @@ _HOMES = {
     "read_study": "files.study",
     "report": "reports",
     "report_member": "running",
+    "risk": "risk",
     "run_study": "running",
     "summarize": "reports",
     "return_map": "return_map",

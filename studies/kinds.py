@@ -56,6 +56,21 @@ KINDS = {
         numbers=("jump",),
         formulas=("running_cost", "terminal_cost", "target", "bounds"),
     ),
+    "sensitivities": Kind(
+        "orbits.sensitivities:sensitivities", "orbits.summaries:sensitivities", "figures.orbits:sensitivity_figures"
+    ),
+    "periodic_orbit": Kind(
+        "orbits.periodic:periodic_orbit", "orbits.summaries:periodic_orbit", "figures.orbits:orbit_figures"
+    ),
+    "continuation": Kind(
+        "orbits.continuation:continuation",
+        "orbits.summaries:continuation",
+        "figures.orbits:branch_figures",
+        numbers=("to", "within"),
+    ),
+    "bifurcation_diagram": Kind(
+        "orbits.diagram:bifurcation_diagram", "orbits.summaries:bifurcation_diagram", "figures.diagrams:figures"
+    ),
 }
 
 

@@ -54,12 +54,18 @@ class Batch(Ensemble):
         return self._declared[name][0] if name in self._declared else None
 
     def declare(
-        self, *names: str, dimensions: tuple[str, ...] = (), units_of: str = "", flags: Sequence[str] = ()
+        self,
+        *names: str,
+        dimensions: tuple[str, ...] = (),
+        units_of: str = "",
+        flags: Sequence[str] = (),
+        inverse: bool = False,
     ) -> None:
         check_names(self.model, self.values, [*names, *dimensions])
         attributes = flag_attributes(flags) if flags else {}
         if units_of in self.model.units:
-            attributes["units"] = self.model.units[units_of]
+            units = self.model.units[units_of]
+            attributes["units"] = f"1/{units}" if inverse and units != "1" else units
         self._declared |= dict.fromkeys(names, (dimensions, attributes))
 
     def on_section(self, start: int, stop: int) -> tuple[Floats, dict[str, Any], Columns]:

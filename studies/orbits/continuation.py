@@ -132,7 +132,10 @@ def _family(curve: Curve, start: Point, stride: float, most: int, doublings: int
 
 
 def _meet(curve: Curve, one: Point, other: Point) -> bool:
-    return bool(distance(other.visits, one.place[:-1]).min() <= 1e-2 * curve.size and abs(one.place[-1] - other.place[-1]) <= 1e-4 * curve.size)
+    return bool(
+        distance(other.visits, one.place[:-1]).min() <= 1e-2 * curve.size
+        and abs(one.place[-1] - other.place[-1]) <= 1e-4 * curve.size
+    )
 
 
 def _columns(branch: Branch, number: int, longest: int) -> Columns:
@@ -141,7 +144,9 @@ def _columns(branch: Branch, number: int, longest: int) -> Columns:
     points, constants, count = places[:, :-1], {curve.parameter: curve.value(places)}, len(places)
     shots = shooting(points, constants)
     laps, status = np.full(count, visits.shape[1]), np.full(count, CONVERGED)
-    columns = orbit_columns(shooting, Orbits(points, shots, status, status, distance(shots.image, points), laps), constants)
+    columns = orbit_columns(
+        shooting, Orbits(points, shots, status, status, distance(shots.image, points), laps), constants
+    )
     visits = np.pad(visits, ((0, 0), (longest - visits.shape[1], 0), (0, 0)), constant_values=np.nan)
     return {
         **constants,

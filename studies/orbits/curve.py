@@ -44,6 +44,12 @@ class Point:
     def unstable(self) -> int:
         return int((np.abs(self.multipliers) > 1 + ON_CIRCLE).sum())
 
+    @property
+    def split(self) -> Floats:
+        """How the second half of the orbit differs from the first: zero where it joins an orbit of half its period."""
+        half, odd = divmod(len(self.visits), 2)
+        return np.array([np.inf]) if odd else (self.visits[half:] - self.visits[:half]).ravel()
+
     def heading(self, direction: Floats) -> "Point":
         return dataclasses.replace(self, tangent=-self.tangent) if self.tangent @ direction < 0 else self
 
@@ -100,7 +106,9 @@ class Curve:
             for returned, status in zip(shots.returned, shots.status, strict=True)
         ]
         if solved.any():
-            for index, point in zip(np.flatnonzero(solved), self._points(places[solved], shots.take(solved)), strict=True):
+            for index, point in zip(
+                np.flatnonzero(solved), self._points(places[solved], shots.take(solved)), strict=True
+            ):
                 found[index] = point
         return found
 
@@ -123,7 +131,9 @@ class Curve:
             kept = np.flatnonzero(np.isin(logs["event_name"][i], self._telling))
             sequence = tuple(model.event_names[code] for code in logs["event_name"][i, kept])
             sharpness = logs[f"after_{shooting.tangents.sharpness}"][i, kept]
-            first, last = (_logged(model, logs, side, i, events) for side, events in (("after", kept[:1]), ("before", kept[-1:])))
+            first, last = (
+                _logged(model, logs, side, i, events) for side, events in (("after", kept[:1]), ("before", kept[-1:]))
+            )
             points.append(Point(places[i], tangents[i], values, sequence, sharpness, visits[i], first, last))
         return points
 

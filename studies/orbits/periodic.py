@@ -34,7 +34,9 @@ def periodic_orbit(model: Model, values: Mapping[Any, Any], *, crossings: int = 
 
 
 class OrbitSearch(Batch):
-    def __init__(self, model: Model, values: Mapping[Any, Any], settings: Settings, parameters: Sequence[str] = ()) -> None:
+    def __init__(
+        self, model: Model, values: Mapping[Any, Any], settings: Settings, parameters: Sequence[str] = ()
+    ) -> None:
         self.shooting = Shooting(model, values, settings, parameters)
         super().__init__("periodic_orbit", model, values, self.shooting.settings)
         self.own_coordinates = dict.fromkeys(["of", "by"], np.array(self.shooting.coordinates))

@@ -59,7 +59,9 @@ class Sensitivities(Batch):
             raise SaltusError(f"There is no start or constant {name!r} to differentiate by. {suggest(name, known)}")
         self.tangents = variational(one_at_a_time(closed), [*self.of, *fixed] if wrt is None else wrt)
         validity.check_differentiable(self.tangents, given)
-        self.larger = Ensemble(self.tangents.model, given | ({} if settings.crossings else self.tangents.starts()), settings)
+        self.larger = Ensemble(
+            self.tangents.model, given | ({} if settings.crossings else self.tangents.starts()), settings
+        )
         super().__init__("sensitivities", model, values, self.larger.settings)
         self.own_coordinates = {"of": np.array(self.of), "by": np.array(self.tangents.wrt)}
         history = "crossing" if settings.keep else "output_time"

@@ -33,6 +33,10 @@ PREDICTED, GUESSED = 6, 30
 CRITICAL = 1e-2
 # A crossing this shallow, for the orbit's size, is about to be lost.
 SHALLOW = 1e-4
+# The corrector is singular where a doubled branch joins its parent, and gets about this near.
+JOINED = 1e-4
+# Tangents with a cosine above this, 2° apart, show no bend.
+PARALLEL = 0.9995
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ def trace(curve: Curve, start: Point, stride: float, most: int) -> Branch:
             branch.ending = obstacle
             return branch
         here = points[-1]
-        if _has_halved(curve, here) and not _has_halved(curve, points[max(len(points) - 3, 0)]):
+        if distance(here.split, 0) <= JOINED * curve.size:
             branch.marks.append(Mark("period_doubling", len(points) - 1, "joins the orbit of half its period"))
             branch.ending = "period_halving"
             return branch
@@ -88,7 +92,9 @@ def _follow_piece(curve: Curve, points: list[Point], longest: float, most: int) 
     stride, fresh = longest, len(points)
     while len(points) < most:
         length = stride * curve.reach(here.place, here.tangent)
-        fan = curve.correct(here.place + length * np.arange(1, FAN + 1)[:, None] * here.tangent, here.tangent, PREDICTED)
+        fan = curve.correct(
+            here.place + length * np.arange(1, FAN + 1)[:, None] * here.tangent, here.tangent, PREDICTED
+        )
         for ahead in fan:
             if isinstance(ahead, str) or not _continues(here, known, ahead := ahead.heading(here.tangent), length):
                 stride /= FAN
@@ -114,12 +120,13 @@ def _continues(here: Point, known: Point, ahead: Point, length: float) -> bool:
     """`known` is the latest point of the piece that has multipliers."""
     alike = ahead.unstable == known.unstable or not (ahead.regular and known.regular)
     near = np.linalg.norm(ahead.place - here.place) <= 2 * length
-    return bool(ahead.sequence == here.sequence and alike and near and ahead.tangent @ here.tangent >= STRAIGHT)
+    straight = ahead.tangent @ here.tangent >= STRAIGHT and ahead.split @ here.split > 0
+    return bool(ahead.sequence == here.sequence and alike and near and straight)
 
 
 def _crowded(curve: Curve, earlier: Point, later: Point, longest: float) -> bool:
     near = np.linalg.norm(later.place - earlier.place) < longest * curve.reach(later.place, later.tangent) / 2
-    return bool(near and earlier.tangent @ later.tangent > 0.9995)
+    return bool(near and earlier.tangent @ later.tangent > PARALLEL)
 
 
 def _passes(earlier: Point, later: Point, start: Point) -> bool:
@@ -128,13 +135,8 @@ def _passes(earlier: Point, later: Point, start: Point) -> bool:
     return bool(way[0] + way[1] <= 1.05 * way[2] and later.tangent @ start.tangent >= STRAIGHT)
 
 
-def _has_halved(curve: Curve, point: Point) -> bool:
-    laps = len(point.visits)
-    return laps % 2 == 0 and bool(distance(point.visits[laps // 2 - 1], point.visits[-1]) <= 1e-3 * curve.size)
-
-
 def _straight_on(curve: Curve, here: Point, before: Point) -> Point | None:
-    heading = here.tangent if here.tangent @ before.tangent > 0.9995 or before is here else before.tangent
+    heading = here.tangent if here.tangent @ before.tangent > PARALLEL or before is here else before.tangent
     lengths = STRIDES_BEYOND * curve.reach(here.place, heading)
     fan = curve.correct(here.place + lengths[:, None] * heading, heading, PREDICTED)
     for ahead, length in zip(fan, lengths, strict=True):
@@ -164,7 +166,11 @@ def _round_a_corner(curve: Curve, here: Point) -> Point | None:
                 gap = float(np.linalg.norm(away := point.place - origin))
                 behind = point.sequence == here.sequence and away @ here.tangent < -STRAIGHT * gap
                 # A piece that starts at the origin points back at it, where one that merely passes by does not.
-                if gap <= 20 * radius and abs(away @ point.tangent) >= STRAIGHT * gap and not (behind and origin is here.place):
+                if (
+                    gap <= 20 * radius
+                    and abs(away @ point.tangent) >= STRAIGHT * gap
+                    and not (behind and origin is here.place)
+                ):
                     options.append((gap, point.heading(away)))
         if options:
             return min(options, key=lambda option: option[0])[1]
@@ -175,9 +181,13 @@ def _classify(curve: Curve, before: Point, here: Point, beyond: Point) -> tuple[
     turned = bool(before.tangent[-1] * beyond.tangent[-1] < 0)
     if before.sequence != beyond.sequence:
         change = f"{describe(before.sequence)} becomes {describe(beyond.sequence)}" + "; the branch turns back" * turned
-        return "grazing" if _grazes(curve, here if here.sequence == before.sequence else before, beyond) else "sequence_change", change
+        return "grazing" if _grazes(
+            curve, here if here.sequence == before.sequence else before, beyond
+        ) else "sequence_change", change
     if before.unstable == beyond.unstable:
-        kinked = here.tangent @ beyond.tangent < STRAIGHT and distance(here.place, beyond.place) < RADII[-1] * curve.size
+        kinked = (
+            here.tangent @ beyond.tangent < STRAIGHT and distance(here.place, beyond.place) < RADII[-1] * curve.size
+        )
         return ("corner", "the branch turns back" * turned) if kinked else None
     crossed = min(before.unstable, beyond.unstable)
     change = f"unstable multipliers: {before.unstable} to {beyond.unstable}"
@@ -194,7 +204,11 @@ def _grazes(curve: Curve, one: Point, other: Point) -> bool:
     shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one.sequence, other.sequence, strict=False))))
     for point in (one, other):
         # A new event that bears the name of its neighbours may be any of them.
-        named = [i for i in range(min(shared + 1, len(point.sequence))) if i == shared or point.sequence[i] in point.sequence[shared:]]
+        named = [
+            i
+            for i in range(min(shared + 1, len(point.sequence)))
+            if i == shared or point.sequence[i] in point.sequence[shared:]
+        ]
         steps = np.diff(point.sharpness, prepend=0.0)[named]
         if (steps * SHALLOW * curve.size > 1).any():
             return True
@@ -207,8 +221,12 @@ def describe(sequence: tuple[str, ...]) -> str:
 
 def doubled(curve: Curve, point: Point, mode: Floats) -> tuple[Curve, Point] | None:
     """The first point of the branch of twice the period, which leaves a period doubling along the flipping `mode`."""
-    longer, normal = curve.with_crossings(2 * len(point.visits)), np.append(mode, 0.0)
-    for ahead in longer.correct(point.place + (RADII[1:] * curve.size)[:, None] * normal, normal, GUESSED):
-        if isinstance(ahead, Point) and ahead.regular:
-            return longer, ahead.heading(normal)
+    longer, along = curve.with_crossings(2 * len(point.visits)), np.append(mode, 0.0)
+    normal = along - (along @ point.tangent) * point.tangent  # a plane that the parent does not cross
+    radii = np.geomspace(1e-2, 1e-6, 9) * curve.size
+    for ahead, radius in zip(longer.correct(point.place + radii[:, None] * along, normal, GUESSED), radii, strict=True):
+        # With a multiplier still near 1, no later bifurcation has been passed.
+        young = isinstance(ahead, Point) and np.abs(ahead.multipliers - 1).min() <= 5 * CRITICAL
+        if young and isinstance(ahead, Point) and np.linalg.norm(ahead.split) >= radius:
+            return longer, ahead.heading(along)
     return None
