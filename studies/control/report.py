@@ -153,6 +153,7 @@ def _jump(result: Dataset) -> "Figure":
         label="the co-state after the reset",
     )
     axes.set(**{f"{axis}label": plain(f"co-state of {name}") for axis, name in zip("xyz", states, strict=False)})
+    axes.locator_params(nbins=5)
     if len(states) == 3:
         axes.set_box_aspect(None, zoom=0.88)  # leaves room for the third label
     figure.legend(loc="outside upper center", frameon=False)

@@ -57,8 +57,8 @@ class Resets:
     def routes(self, count: int) -> list[Route]:
         if count and self._refused:
             raise SaltusError(
-                f"The guard or the reset of {self._refused[0]!r} depends on an input, and the jump conditions hold only "
-                "for resets that the state decides. Make that input a state and control its rate."
+                f"The guard or the reset of {self._refused[0]!r} depends on an input, and the jump conditions hold "
+                "only for resets that the state decides. Make that input a state and control its rate."
             )
         routes = self.survey.starts
         for _ in range(count):
@@ -80,8 +80,8 @@ class Resets:
             times = np.broadcast_to(survey.times[:, None], (*survey.paths.shape[:2], 1))
             points = np.concatenate([survey.paths, times], axis=-1)[:, len(survey.times) // 2][:: len(times) // BEST]
             points = problem.reset(transition).nearest(points, problem.constants, survey.scale, GUARD)
-            if (fires := fires(problem, transition, points)).any():
-                self.points[transition] = points[fires]
+            if (valid := fires(problem, transition, points)).any():
+                self.points[transition] = points[valid]
         return [transition for transition in self.points if transition.first(problem.model).mode == mode]
 
     def include(self, transition: Transition, points: Floats) -> None:

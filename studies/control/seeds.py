@@ -92,7 +92,7 @@ def draw_nodes(
     States run straight between points that the survey met at each reset. Where some of its runs took this very
     route, a quarter of the groups follow those.
     """
-    problem, survey, (groups, variants) = resets.problem, resets.survey, shape
+    problem, survey, groups = resets.problem, resets.survey, shape[0]
     n, arcs = len(problem.start), len(segments)
     shares = random.dirichlet(np.full(arcs, 2.0), groups)  # 2: arcs of next to no length are seldom wanted
     times = problem.start_time + problem.span * np.cumsum(shares, axis=1)

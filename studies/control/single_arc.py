@@ -57,7 +57,7 @@ class SingleArc(Shooting):
         return self.jump(self.came[0], np.broadcast_to(self.came[1], node.shape), node, rates)[:2]
 
     def finish(self, end: Floats, node: Floats) -> Linearised:
-        """p⁻ annihilates the next reset's fibres exactly if some co-state after it, held in `node`, pulls back to p⁻."""
+        """p⁻ annihilates the next reset's fibres exactly if a co-state after it, held in `node`, pulls back to p⁻."""
         if self.goes:
             return self.arrive(self.problem.reset(self.goes), end, node, first=self.n)
         residual, _, by_end = equations = blank(node)
@@ -107,10 +107,9 @@ def _chart(arc: SingleArc, nodes: Floats) -> Floats | None:
     if len(tangents) not in (1, 2):
         return None
     # Widths like the co-state's own parts show the set's shape about it.
-    widths = np.maximum(
-        np.abs(costate), 0.25 * arc.scales.phase[arc.p] * np.abs(costate / arc.scales.phase[arc.p]).max()
-    )
-    tangents = tangents * arc.scales.phase[arc.p] / widths
+    scale = arc.scales.phase[arc.p]
+    widths = np.maximum(np.abs(costate), 0.05 * scale * np.abs(costate / scale).max())
+    tangents = tangents * scale / widths
     held = max(map(list, combinations(range(arc.n), len(tangents))), key=lambda c: abs(np.linalg.det(tangents[:, c])))
     grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, CHART_POINTS)] * len(held), indexing="ij"), axis=-1)
     starts = np.tile(nodes, (grid.size // len(held), 1, 1))

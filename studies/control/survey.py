@@ -100,7 +100,7 @@ class Survey:
         )
 
     def _ranking(self, ends: Floats, cost: Floats, finished: np.ndarray) -> np.ndarray:
-        """Finished runs first, by their ranks in cost and in missing each equation of the target, which need no units."""
+        """Finished runs first, by their ranks in cost and in missing each equation of the target, free of units."""
         problem = self.problem
         *misses, final_cost = problem.target(next(iter(problem.model.modes))).values(ends, problem.constants).T
         ranks = [np.argsort(np.argsort(item, kind="stable")) for item in (cost + final_cost, *np.abs(misses))]
