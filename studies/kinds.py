@@ -10,6 +10,9 @@ To add a kind, write three functions and name them in one entry of `KINDS`, each
 - `figures(dataset) -> {name: Figure}`, built with `figures.style` and `figures.maps`. Each is saved beside the
   result as `<stem>.<name>.png`, so a name is letters, digits, - and _.
 
+A kind whose statistics need all its members names a fourth, `conclude(dataset) -> Dataset`. It adds them to the result
+that merged shards leave, and returns one that has them as it is.
+
 The summary and the figures get only the dataset, fresh or read back from its file.
 
 Options arrive as TOML gives them, except that `{ grid = [start, stop, count] }` becomes an array. An entry declares
@@ -44,11 +47,30 @@ class Kind:
     formulas: tuple[str, ...] = ()
     values: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
+    conclude: str = ""
 
 
 KINDS = {
     "simulate": Kind("saltus.ensemble.simulate:simulate", "summaries:ensemble_summary", "figures.ensemble:figures"),
     "return_map": Kind("return_map:return_map", "summaries:ensemble_summary", "figures.ensemble:figures"),
+    "basins": Kind(
+        "basins.study:basins",
+        "basins.summary:summary",
+        "figures.basins:figures",
+        numbers=("precision", "confidence"),
+        formulas=("period",),
+        conclude="basins.study:conclude",
+    ),
+    "friction_margin": Kind(
+        "friction.margin:friction_margin",
+        "friction.summary:margin_summary",
+        "figures.friction:figures",
+        conclude="friction.margin:conclude",
+    ),
+    "gait_portrait": Kind(
+        "friction.portrait:gait_portrait", "friction.summary:portrait_summary", "figures.portrait:figures"
+    ),
+    "risk": Kind("risk:risk", "risk:summary", "figures.risk:figures", numbers=("exceeds",), conclude="risk:conclude"),
     "optimal_control": Kind(
         "control.optimal:optimal_control",
         "control.report:summary",
@@ -86,6 +108,6 @@ def kind_of(result: "Dataset") -> Kind:
         raise SaltusError("This dataset has no attribute 'study', so it is not a result of Saltus. Give one that is.")
     if name not in KINDS:
         raise SaltusError(f"This result is of the study {name!r}, which this version lacks. {suggest(name, KINDS)}")
-    if "summary" in result.attrs:
+    if "summary" in result.attrs and not KINDS[name].conclude:
         return replace(KINDS[name], summary="tallies:summary", figures="tallies:figures")
     return KINDS[name]

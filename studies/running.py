@@ -6,7 +6,7 @@ import saltus
 from saltus.storage.files import PathLike, as_path, check_destination, result_path, save, stored_attributes
 from saltus.studies.files.catalogue import find_study
 from saltus.studies.files.study import Study, check_options, options_of, read_study
-from saltus.studies.kinds import KINDS, resolve
+from saltus.studies.kinds import KINDS, kind_of, resolve
 from saltus.studies.reports import Report, check_figures, check_format, draw, save_figures, summarize
 from saltus.studies.summaries import member_summary
 
@@ -65,6 +65,10 @@ def merge_study(
     """Join the shards of a run as `saltus.merge` does, and write the result's figures."""
     format, result = check_format(format), saltus.merge(*paths, out=out, overwrite=overwrite)
     path = result_path(paths[0]) if out is None else as_path(out)
+    if conclude := kind_of(result).conclude:
+        from saltus.studies.derived import concluded
+
+        result = concluded(result, resolve(conclude), path)
     drawn = save_figures(draw(result), path, format, overwrite) if figures else ()
     return Report(result, summarize(result), (path, *drawn))
 

@@ -107,9 +107,7 @@ def survival(durations: Floats, failed: Any, at: Floats, confidence: float = 0.9
     was followed the chance is NaN, unless all have failed.
     """
     size = durations.shape[-1]
-    order = np.lexsort((~failed, durations), axis=-1)  # a member censored at a failure's time was still at risk
-    durations, failed = np.take_along_axis(durations, order, -1), np.take_along_axis(failed, order, -1)
-    at_risk = np.arange(size, 0, -1.0)
+    durations, failed, at_risk = _in_order(durations, failed)
     passed = np.apply_along_axis(np.searchsorted, -1, durations, at, side="right")
 
     def so_far(terms: Floats) -> Floats:
@@ -126,3 +124,20 @@ def survival(durations: Floats, failed: Any, at: Floats, confidence: float = 0.9
     _, low, high = proportion(chance * trials, trials, confidence)
     unseen = (at > durations[..., -1:]) & ~none_left
     return Estimate(np.where(unseen, np.nan, chance), np.where(unseen, 0.0, low), high)
+
+
+def lives(durations: Floats, failed: Any) -> tuple[Floats, Floats]:
+    """The median of `survival`'s curve, which is NaN if it stays above one half, and the area under it."""
+    durations, failed, at_risk = _in_order(durations, failed)
+    after = np.cumprod(1 - failed / at_risk, axis=-1)
+    before = np.insert(after[..., :-1], 0, 1.0, axis=-1)
+    halved = after <= 0.5 + 1e-12
+    median = np.take_along_axis(durations, halved.argmax(axis=-1, keepdims=True), -1)[..., 0]
+    return np.where(halved[..., -1], median, np.nan), (before * np.diff(durations, prepend=0)).sum(axis=-1)
+
+
+def _in_order(durations: Floats, failed: Any) -> tuple[Floats, Any, Floats]:
+    """Members as they end, and how many were at risk then. One that is censored at a failure's time still was."""
+    order = np.lexsort((~failed, durations), axis=-1)
+    at_risk = np.arange(durations.shape[-1], 0, -1.0)
+    return np.take_along_axis(durations, order, -1), np.take_along_axis(failed, order, -1), at_risk

@@ -40,6 +40,10 @@ def replay(
     if not isinstance(result, xr.Dataset):
         with open_result(result) as stored:
             return replay(stored, member, times, values=values, check=check, **options)
+    # A study that stops members early, or runs a variant of the model, says what a replay can do.
+    if result.attrs.get("replay") == "impossible":
+        raise SaltusError("This result's members are solved for, not run. Give their coordinates to return_map.")
+    check = check and result.attrs.get("replay") != "unchecked"
     model, values, settings = restore(result, values)
     plain = Ensemble(model, values, settings.replace(times=None, record_events=0, keep=0, device="cpu"))
     if (member := as_count(member, "member", least=0)) >= plain.size:

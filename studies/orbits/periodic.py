@@ -12,6 +12,8 @@ from saltus.description.model import Model
 from saltus.ensemble.columns import Columns
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError
+from saltus.studies.friction.gaits import orbit_demand
+from saltus.studies.friction.models import rough_contacts
 from saltus.studies.orbits.batches import Batch, split_options
 from saltus.studies.orbits.newton import Orbits, multipliers, solve, statuses
 from saltus.studies.orbits.shooting import Shooting, section_settings
@@ -64,7 +66,9 @@ def orbit_columns(shooting: Shooting, orbits: Orbits, constants: Mapping[str, An
     found, shots, values = orbits.converged, orbits.shots, multipliers(orbits.shots)
     values[~found] = complex(np.nan, np.nan)
     trusted = ~np.isnan(values[:, 0])
+    demand = {"friction_demand": orbit_demand(shooting, orbits, constants)} if rough_contacts(shooting.model) else {}
     return {
+        **demand,
         **dict(zip(shooting.coordinates, np.where(found, orbits.points.T, np.nan), strict=True)),
         "period": np.where(found, shots.time, np.nan),
         "multiplier_real": values.real,

@@ -1,0 +1,1 @@
+"""Basins of attraction: finding the attractors, following members to them, and measuring the basins."""

@@ -1,0 +1,155 @@
+"""Finding the attractors that a sample of members goes to."""
+
+import math
+
+import numpy as np
+
+from saltus.ensemble.columns import Columns
+from saltus.studies.basins import clouds, cycles
+from saltus.studies.basins.catalogue import NONE, Catalogue, diagonal, ranks
+from saltus.studies.basins.fates import FINISHED, Fates
+from saltus.studies.basins.walker import MOST_SETTINGS, Ints, Walker
+from saltus.values.kinds import Floats
+
+# The sample finds a basin of 0.2% of the members 98 times in 100. Smaller ones are found among the undecided.
+_SAMPLE, _LEAST_PER_SETTING = 2048, 32
+# Attractors at one setting. More than this are a continuum, or an angle that the section should have wrapped.
+MOST_ATTRACTORS = 64
+# Each round walks this many unexplained members on, for as many of these crossings as they take to repeat.
+_FIRST_SCOUTS, _SCOUTS = 4, 64
+_WALKS = (128, 512, 4096)
+# The points of all clouds together stay near this number, and those of one between these two.
+_ALL_POINTS, _CLOUD_POINTS = 2**22, (256, 2048)
+# Members rest in distinct places if those are at most so many, this share of their size apart, and each is reached
+# by so many members on average, to within a tenth of that distance. Otherwise the places are a continuum.
+_MOST_PLACES, _APART, _LEAST_VISITS = 8, 0.01, 4
+
+
+def sample_of(walker: Walker) -> Ints:
+    """The flat indices of members from all over every setting."""
+    count = len(walker.table)
+    others = np.where(walker.is_setting, 1, walker.shape)
+    if not walker.members.arrays:  # any draws will do, and the first ones are the cheapest to make
+        others[-1] = min(others[-1], 2**16)
+    each = min(math.prod(others.tolist()), max(_SAMPLE // count, _LEAST_PER_SETTING), MOST_SETTINGS // count)
+    chosen = np.random.default_rng(walker.settings.seed).choice(math.prod(others.tolist()), each, replace=False)
+    places = zip(
+        np.unravel_index(np.arange(count), walker.setting_shape), np.unravel_index(chosen, others), strict=True
+    )
+    return np.ravel_multi_index(tuple((own[:, None] + other).ravel() for own, other in places), walker.shape)
+
+
+def sample_among(walker: Walker, flat: Ints) -> Ints:
+    """As many of the given members as a survey takes."""
+    shuffled = np.random.default_rng(walker.settings.seed).permutation(flat)
+    chosen = ranks(walker.settings_of(shuffled)) < max(_SAMPLE // len(walker.table), _LEAST_PER_SETTING)
+    return shuffled[chosen][:MOST_SETTINGS]
+
+
+def survey(walker: Walker, flat: Ints, catalogue: Catalogue) -> Catalogue:
+    """The catalogue, followed by the further attractors that the given members lead to."""
+    starts, settings = walker.starts(flat), walker.settings_of(flat)
+    # The first walk only sheds the members that end soon.
+    crossings, scouts = 16, _FIRST_SCOUTS
+    for _ in range(MOST_ATTRACTORS):
+        fates, known = Fates(walker, catalogue), len(catalogue)
+        rows, columns = fates.follow(starts, settings, crossings)
+        resting = (rows == NONE) & fates.at_rest(columns)
+        catalogue = _with_rests(walker, catalogue, {n: c[resting] for n, c in columns.items()}, settings[resting])
+        room = np.bincount(catalogue.setting, minlength=len(walker.table)) < MOST_ATTRACTORS
+        left = (rows == NONE) & (columns["status"] == FINISHED) & room[settings]
+        starts, settings = starts[left], settings[left]
+        sent = ranks(settings) < max(scouts // len(walker.table), 2)
+        catalogue = _scout(walker, catalogue, starts[sent], settings[sent])
+        starts, settings = starts[~sent], settings[~sent]
+        if not len(starts) or (len(catalogue) == known and scouts == _SCOUTS):
+            break
+        crossings, scouts = _WALKS[0], _SCOUTS
+    return catalogue
+
+
+def _scout(walker: Walker, catalogue: Catalogue, starts: Floats, settings: Ints) -> Catalogue:
+    for crossings in _WALKS:
+        if not len(starts):
+            break
+        keep = cycles.LONGEST_PERIOD + 1
+        if last := crossings == _WALKS[-1]:
+            keep = int(np.clip(_ALL_POINTS // len(starts), *_CLOUD_POINTS))
+        traps = Fates(walker, catalogue).traps
+        columns = walker.walk(starts, settings, crossings, traps=traps, keep=keep, until=math.inf)
+        going = columns["status"] == FINISHED
+        starts, settings, modes = starts[going], settings[going], columns["mode"][going]
+        tails = walker.points(columns, "trajectory_")[going]
+        period = cycles.periods(walker, tails)
+        catalogue, explained = _with_cycles(walker, catalogue, tails, settings, modes, period)
+        if last:
+            catalogue = _with_clouds(walker, catalogue, *(item[period == 0] for item in (tails, settings, modes)))
+        starts, settings = starts[~explained], settings[~explained]
+    return catalogue
+
+
+def _leaders(left: Ints, settings: Ints) -> tuple[Ints, Ints]:
+    """The first of the members `left` at each setting, and which of those leads each member."""
+    _, firsts, led = np.unique(settings[left], return_index=True, return_inverse=True)
+    return left[firsts], led
+
+
+def _with_cycles(
+    walker: Walker, catalogue: Catalogue, tails: Floats, settings: Ints, modes: Ints, period: Ints
+) -> tuple[Catalogue, np.ndarray]:
+    """Also returns which tails are on a stable cycle."""
+    tails, explained, left = tails[:, -cycles.LONGEST_PERIOD :], np.zeros(len(tails), bool), np.flatnonzero(period)
+    while len(left):
+        first, led = _leaders(left, settings)
+        found, stable = cycles.stable_cycles(walker, tails[first], settings[first], modes[first], period[first])
+        same = cycles.same_cycle(walker, tails[left, -1], tails[first[led]])
+        same &= (period[left] > 1) | (modes[left] == modes[first[led]])
+        explained[left[same]] = stable[led[same]]
+        catalogue, left = catalogue.joined(found), left[~same]
+    return catalogue, explained
+
+
+def _with_clouds(walker: Walker, catalogue: Catalogue, tails: Floats, settings: Ints, modes: Ints) -> Catalogue:
+    known, found = Fates(walker, catalogue).clouds, dict[int, list[Catalogue]]()
+    for tail, setting, mode in zip(tails, settings.tolist(), modes.tolist(), strict=True):
+        own = found.setdefault(setting, [])
+        others = [*((catalogue, row) for row in known[setting] if row != NONE), *((cloud, 0) for cloud in own)]
+        # Of a long tail, some stretches stray into thin parts of its own cloud. Most do not.
+        stretches = tail[len(tail) % clouds.WINDOW :].reshape(-1, clouds.WINDOW, tail.shape[1])
+        inside = (np.isfinite(clouds.remoteness(*one, clouds.tree_of(*one), stretches)).mean() for one in others)
+        if all(share < 0.25 for share in inside) and (cloud := clouds.attracting_cloud(walker, tail, setting, mode)):
+            own.append(cloud)
+    return catalogue.joined(*(cloud for own in found.values() for cloud in own))
+
+
+def _with_rests(walker: Walker, catalogue: Catalogue, columns: Columns, settings: Ints) -> Catalogue:
+    """Members rest alike if they have one status and one mode, unless their last crossings fall in distinct places."""
+    endings = np.column_stack([columns["status"], columns["mode"]])
+    for status, mode in np.unique(endings, axis=0).tolist():
+        own = (endings == (status, mode)).all(axis=1)
+        points, where = walker.points(columns)[own], settings[own]
+        first, spread = _places(walker, points, where)
+        distinct = (
+            spread < _APART / 10 and len(points) >= _LEAST_VISITS * len(first) and columns["crossings"][own].all()
+        )
+        if np.any((catalogue.status == status) & (catalogue.mode == mode)) or (
+            distinct and len(first) > len(np.unique(where))
+        ):
+            where, points, shape = where[first], points[first], diagonal(1 / (_APART * walker.scale(points[first])))
+        else:
+            where = np.arange(len(walker.table))
+            points = np.repeat(points[:1], len(where), axis=0)
+            shape = diagonal(0 * points)  # which holds every point
+        catalogue = catalogue.joined(Catalogue.of(where, points, shape, status=status, mode=mode))
+    return catalogue
+
+
+def _places(walker: Walker, points: Floats, settings: Ints) -> tuple[Ints, float]:
+    """One member from each cluster at each setting, and how far the others lie from it: inf if there are too many."""
+    found, spread, left = [], 0.0, np.arange(len(points))
+    while len(left) and len(found) < _MOST_PLACES:
+        first, led = _leaders(left, settings)
+        distances = np.linalg.norm((points[left] - points[first[led]]) / walker.scale(points[first[led]]), axis=1)
+        near = distances <= _APART
+        found, spread, left = [*found, first], distances[near].max(initial=spread), left[~near]
+    return np.concatenate(found), math.inf if len(left) else spread

@@ -1,0 +1,1 @@
+"""How much friction a motion demands, and how much it has to spare."""

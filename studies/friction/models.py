@@ -1,0 +1,103 @@
+"""The variants of a model on which friction demand is measured. Both have sticking enforced.
+
+Demands are held as angles from the normal, which unlike force ratios have no pole.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import sympy as sp
+
+from saltus.description.events import Event
+from saltus.description.expressions import time
+from saltus.description.model import Model
+from saltus.mechanics.variants import without_slip
+
+# Where a demand peaks. Each but the first is a terminal event of `peak_model`, with the prefix PEAK.
+PLACES = ("unknown", "impact", "after_event", "in_flow", "before_event")
+PEAK = "saltus_peak_"
+RISE, RISEN = "saltus_rise", "saltus_risen"
+# The states added here are stored times this power of two, so that they never count toward a member's size.
+_TINY = sp.Rational(1, 2**60)
+
+
+def rough_contacts(model: Model) -> list[dict[str, Any]]:
+    return [contact for contact in model.metadata.get("contacts", []) if contact.get("friction")]
+
+
+def impact_angle(index: int) -> str:
+    return f"saltus_impact{index}"
+
+
+def levels(index: int) -> tuple[str, str]:
+    """The parameters of `peak_model` for a contact: the angles to look for in flow and at impacts."""
+    return f"saltus_flow_level{index}", f"saltus_impact_level{index}"
+
+
+def _held(output: str) -> sp.Symbol:
+    return sp.Symbol(f"{output}_held")
+
+
+def _with_memory(model: Model, outputs: Sequence[str], **changes: Any) -> Model:
+    """The model with outputs that start at zero, and that only resets change."""
+    still = dict.fromkeys(map(_held, outputs), sp.S.Zero)
+    return model.replace(
+        states=[*model.states, *still],
+        modes={mode: {**flow, **still} for mode, flow in model.modes.items()},
+        outputs={**model.outputs, **{name: _held(name) / _TINY for name in outputs}},
+        section=model.section and dataclasses.replace(model.section, embed={**model.section.embed, **still}),
+        **changes,
+    )
+
+
+def memory_of(variant: Model, model: Model) -> Mapping[str, float]:
+    """The starting values of the states that a variant adds."""
+    return {state.name: 0.0 for state in variant.states[len(model.states) :]}
+
+
+@lru_cache(maxsize=32)
+def demand_model(model: Model) -> Model:
+    """Each contact's `impact_angle` is the largest angle of an impulse so far."""
+    model = without_slip(model)
+    contacts, events = rough_contacts(model), list(model.events)
+    for index, contact in enumerate(contacts):
+        held = _held(impact_angle(index))
+        for impact in contact["impacts"]:
+            peak = sp.Max(held, _TINY * sp.atan(sp.Abs(model.symbols[impact["impulse_ratio"]])), evaluate=False)
+            events = [
+                dataclasses.replace(event, reset={**event.reset, held: peak})
+                if event.name == impact["event"]
+                else event
+                for event in events
+            ]
+    return _with_memory(model, [impact_angle(index) for index in range(len(contacts))], events=events)
+
+
+@lru_cache(maxsize=32)
+def peak_model(model: Model) -> Model:
+    """Ends where an angle first reaches its level, which is set just under the peak that `demand_model` found.
+
+    In flow, the time at which it rises through the level is kept as RISE. It then falls back, with the peak half way,
+    or meets an event.
+    """
+    model = demand_model(model)
+    rise, risen = _held(RISE), _held(RISEN)
+    first, last, parameters = [], [], {}
+    for mode in model.modes:
+        first.append(Event(PEAK + "before_event", mode, when=(risen > 0) & (_TINY * time > rise), terminal=True))
+    for index, contact in enumerate(rough_contacts(model)):
+        in_flow, at_impact = map(sp.Symbol, levels(index))
+        parameters |= {in_flow: 4.0, at_impact: 4.0}  # more than any angle
+        excess, struck = model.symbols[contact["force_angle"]] ** 2 - in_flow**2, _held(impact_angle(index))
+        first += [Event(PEAK + "impact", mode, when=struck >= _TINY * at_impact, terminal=True) for mode in model.modes]
+        for mode in contact["closed_modes"]:
+            last += [
+                Event(f"{RISE}{index}", mode, excess, 1, reset={rise: _TINY * time, risen: _TINY}),
+                Event(PEAK + "in_flow", mode, excess, -1, when=risen > 0, terminal=True),
+                # Declared last, it fires only in the mode in which the flow goes on.
+                Event(PEAK + "after_event", mode, when=(excess >= 0) & (risen <= 0), terminal=True),
+            ]
+    events, parameters = [*first, *model.events, *last], {**model.parameters, **parameters}
+    return _with_memory(model, [RISE, RISEN], events=events, parameters=parameters)
