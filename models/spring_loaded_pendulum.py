@@ -14,6 +14,7 @@ def spring_loaded_pendulum() -> sl.Model:
 
     The leg has `stiffness` kl/(mg) and lands at `angle` ahead of the vertical; x is measured from the latest foothold.
     The section is the `apex` of a flight, at the total `energy` E/(mgl). A flight too low for the leg ends in `fall`.
+    An apex above `energy` has no real speed, and ends as `diverged`.
     """
     x, y, dx, dy, stiffness, angle, energy = sp.symbols("x y dx dy stiffness angle energy")
     length, flight = sp.sqrt(x**2 + y**2), {x: dx, y: dy, dx: 0, dy: -1}

@@ -175,7 +175,9 @@ class Mechanism:
 
     def replace(self, **changes: Any) -> "Mechanism":
         """A variant of this mechanism, with the given arguments in place of its own."""
-        return replace(self, **({"kinetic": None} if "mass" in changes else {}) | changes)
+        if "mass" in changes:
+            changes.setdefault("kinetic", None)
+        return replace(self, **changes)
 
     def __repr__(self) -> str:
         return f"<Mechanism {self.name!r}: {len(self.coordinates)} coordinates, {len(self.contacts)} contacts>"
@@ -241,7 +243,7 @@ class Mechanism:
         return replace(strike, relabel=relabel)
 
     def _check(self) -> None:
-        names = [item.name for item in (*self.contacts, *self.strikes)]
+        names = [contact.name for contact in self.contacts] + [strike.name for strike in self.strikes]
         if len(set(names)) < len(names) or len({*self.modes, "indeterminate"}) <= len(self.modes):
             raise SaltusError(f"The names {', '.join(names)} repeat, or make two modes alike. Rename a contact.")
         rates = set(self.coordinates.values())

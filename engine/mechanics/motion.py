@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
@@ -42,7 +42,9 @@ class Motion:
         for switch in (MAY_SLIP, TOGETHER):
             self.steps.name(switch.name, sp.true)
         self.constraints = Constraints(self.steps, mechanism.M, self.rates)
-        self.normals, self.tangents = zip(*map(self.rows_of, self.contacts), strict=True) if self.contacts else ((), ())
+        rows = [self.rows_of(contact) for contact in self.contacts]
+        self.normals: list[Row] = [normal for normal, _ in rows]
+        self.tangents: list[Any] = [tangent for _, tangent in rows]  # a Row, or None without friction
         self.gap_sizes = [self._size(c.gap, row) for c, row in zip(self.contacts, self.normals, strict=True)]
         self._applied = [self.steps.let(force) for force in mechanism.Q - mechanism.B - mechanism.G]
         self._forces: dict[Mode, Forces] = {}
@@ -176,8 +178,8 @@ class Motion:
     def _project(self, rows: Sequence[Row], rates_too: bool) -> Reset:
         key = (tuple(rows), rates_too)
         if key not in self._projections:
-            normals = [row for row in rows if row.gap is not None]
-            shift, _ = self.constraints.solve(normals, [-row.gap for row in normals])
+            normals = {row: -row.gap for row in rows if row.gap is not None}
+            shift, _ = self.constraints.solve(list(normals), list(normals.values()))
             reset = {q: q + change for q, change in zip(self.rates, shift, strict=True) if change != 0}
             reset |= {row.gap: sp.S.Zero for row in normals if row.gap in self.rates}
             if rates_too:

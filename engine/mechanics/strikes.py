@@ -43,7 +43,7 @@ class Landing:
         # Where the contact's own coordinates are states, they get their exact values.
         normal, tangent = motion.normals[self.index], motion.tangents[self.index]
         for row, swing in zip((normal, tangent), self.swing, strict=True):
-            if row and row.velocity in motion.rates.values():
+            if row and swing and row.velocity in motion.rates.values():
                 reset[row.velocity] = self.impact.after[swing]
         if normal.gap in motion.rates:
             reset[normal.gap] = sp.S.Zero

@@ -26,6 +26,10 @@ class Complementary(Transitions):
         if self.closed:
             inside = sp.And(*[self.above(row.gap, -SLACK) for row in self.rows])
             yield self.event("impact", when=pending & inside, reset=self.motion.projected(self.mode))
+            # Only a redundant contact can still be approaching: the body is crushed between moving surfaces.
+            spare = self.motion.constraints.redundant(self.rows)
+            crushed = [redundant & self.above(-SLACK, row.velocity) for row, redundant in spare.items()]
+            yield self.event(INDETERMINATE, when=inside & sp.Or(*crushed), terminal=True)
 
     def touchdowns(self) -> Iterator[Event]:
         for i in self.open:

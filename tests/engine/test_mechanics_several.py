@@ -122,3 +122,11 @@ def test_a_ladder_stands_exactly_where_statics_allows():
     result = sl.simulate(model, values, until=0.1)
     assert set(labels(result.status)) == {"finished"}
     np.testing.assert_array_equal(abs(result.theta - angle) < 1e-9, np.tan(angle) > (1 - floor * wall) / (2 * floor))
+
+
+def test_a_body_crushed_between_two_surfaces_has_no_motion():
+    press = [sl.Contact("floor", y), sl.Contact("piston", 1 - sl.time - y)]
+    model = sl.Mechanism("press", {y: dy}, mass=[[1]], potential=y, contacts=press).model()
+    result = sl.simulate(model, {"y": np.array([0, 0.9]), "dy": 0}, until=2)
+    assert set(labels(result.status)) == {"indeterminate"}
+    np.testing.assert_allclose(result.time, 1)

@@ -92,6 +92,17 @@ def test_random_rods_end_properly_and_gain_no_energy():
     assert np.nanmax(result.trajectory_energy.diff("output_time")) < 1e-6 and result.min_gap.min() >= -1e-12
 
 
+def test_a_rod_that_slides_into_the_paradox_ends_at_its_edge():
+    ranges = {"theta": (0.3, 2.8), "mu": (1.3, 4), "dx": (-20, 20), "dtheta": (-5, 5)}
+    values = {"x": 0, "y": 0, "dy": 0} | {name: sl.Uniform(*bounds) for name, bounds in ranges.items()}
+    result = sl.simulate(models.painleve_rod(), values, until=3, samples=1000)
+    assert set(labels(result.status)) <= {"fall", "painleve", "finished"}
+    jammed = result.isel(member=(labels(result.status) == "painleve") & (result.time > 0).values)
+    sine, cosine = np.sin(jammed.theta), np.cos(jammed.theta)
+    assert jammed.sizes["member"] > 5
+    np.testing.assert_allclose(3 * jammed.mu * abs(sine * cosine) / (1 + 3 * cosine**2), 1, atol=2e-6)
+
+
 def test_chatter_that_ends_in_sticking_is_no_paradox():
     # Each bounce sticks, so nothing slides, although sliding at these angles would be a paradox.
     start = {"x": 0, "y": 0.001, "dx": 0, "dy": 0, "theta": sl.Grid(1.3, 1.4, 50), "dtheta": 1, "mu": 3.5, "e": 0.27}

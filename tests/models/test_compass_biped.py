@@ -99,3 +99,8 @@ def test_each_stride_lands_on_ground_of_a_fresh_height():
     assert (labels(result.event_name) == "heel_strike").all() and (result.after_y == 0).all()
     assert -0.002 <= heights.min() < -0.0019 and 0.0009 < heights.max() <= 0.001
     assert len(np.unique(heights.round(10))) == heights.size
+
+
+def test_a_sliding_start_is_outside_the_sticking_model():
+    result = return_map(compass_biped(slip=False), section(GAIT) | {"dx": 0.1}, crossings=1)
+    assert labels(result.status) == "outside_domain"
