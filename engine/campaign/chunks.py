@@ -49,11 +49,12 @@ class Planner:
         self._trusted = FIRST_CHUNK
         self._began, self._lock = time.monotonic(), threading.Lock()
 
-    def take(self, threads: int) -> Chunk | None:
+    def take(self, threads: int, overhead: float = 0.0) -> Chunk | None:
+        """`overhead` is the seconds that each chunk costs a process which all the threads share."""
         with self._lock:
             if not self.spans:
                 return None
-            size = self._whole_blocks(self.fixed or self._size(threads))
+            size = self._whole_blocks(self.fixed or self._size(threads, overhead))
             start, stop = self.spans.popleft()
             if start + size < stop:
                 self.spans.appendleft((start + size, stop))
@@ -72,13 +73,15 @@ class Planner:
         with self._lock:
             self.spans.clear()
 
-    def _size(self, threads: int) -> float:
+    def _size(self, threads: int, overhead: float) -> float:
         age = time.monotonic() - self._began if self.ageing else 0.0
-        seconds = min(max(CALL_SECONDS, SHARE_OF_AGE * age), LONGEST_SECONDS)
-        fair = self.remaining if threads == 1 else max(self.remaining / (2 * threads), SHORTEST_SECONDS * self._speed)
-        wanted = min(self._speed * seconds or FIRST_CHUNK, self._trusted, fair)
-        least = min(max(-(-self.total // threads), FEWEST_MEMBERS), ENOUGH_MEMBERS)
-        return min(max(wanted, least), self.longest)
+        # Shorter chunks than this would come back faster than they can be taken in.
+        shortest = max(SHORTEST_SECONDS, overhead * threads)
+        seconds = min(max(CALL_SECONDS, SHARE_OF_AGE * age, 4 * shortest), LONGEST_SECONDS)
+        share = -(-self.total // threads)
+        fair = max(self.remaining / (2 * threads), min(shortest * self._speed, share))
+        wanted = min(self._speed * seconds or FIRST_CHUNK, self._trusted, fair if threads > 1 else share)
+        return min(max(wanted, min(max(share, FEWEST_MEMBERS), ENOUGH_MEMBERS)), self.longest)
 
     def _whole_blocks(self, members: float) -> int:
         return max(1, int(members // self.block)) * self.block

@@ -28,6 +28,8 @@ from saltus.values.kinds import Floats
 
 # Chunks in flight for each thread: one running, and one to start while the first comes back.
 _AHEAD = 2
+# About what a chunk costs the scheduler and this process, whatever its size.
+_CHUNK_SECONDS = 0.01
 _POLL_SECONDS = 0.5
 _UNPACKING = threading.Lock()
 
@@ -52,7 +54,8 @@ def run_on_client(client: Any, task: Task, planner: Planner, deliver: Deliver, p
                 progress.waiting("Waiting for workers.")
                 if now - staffed > wait:
                     raise RunError(f"The cluster has had no worker for {wait:g} s. Check its logs, or raise `wait`.")
-            while len(pending) < _AHEAD * max(threads, 1) and (chunk := planner.take(_AHEAD * max(threads, 1))):
+            slots = _AHEAD * max(threads, 1)
+            while len(pending) < slots and (chunk := planner.take(slots, _CHUNK_SECONDS / _AHEAD)):
                 arguments = (package, versions(), tuple(chunk), _windows(task, chunk))
                 pending[future := client.submit(_run, *arguments, key=(name, chunk.start))] = chunk
                 future.add_done_callback(finished.put)

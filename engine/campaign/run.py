@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ import xarray as xr
 
 from saltus.campaign.chunks import FEWEST_MEMBERS, Chunk, Planner, Span, members_in, shard_spans
 from saltus.campaign.clusters import Cluster
+from saltus.campaign.joining import Joiner
 from saltus.campaign.merging import assemble, is_finished
 from saltus.campaign.parts import Parts, folder_of, identity_of
 from saltus.campaign.progress import Progress
@@ -162,19 +162,8 @@ def _gathered(ensemble: Ensemble, options: RunOptions) -> xr.Dataset:
 
 
 def _tallied(run: _Run, layout: Layout, plan: TallyPlan) -> xr.Dataset:
-    total, lock = Total(plan), threading.Lock()
-    early: dict[int, tuple[int, Any]] = {}
-    reached = 0
-
-    def deliver(chunk: Chunk, record: Any) -> None:
-        nonlocal reached
-        with lock:
-            early[chunk.start] = chunk.stop, record
-            while reached in early:
-                reached, record = early.pop(reached)
-                total.add_record(record)
-
-    run.compute([(0, plan.size)], deliver, plan.size)
+    total, spans = Total(plan), [(0, plan.size)]
+    run.compute(spans, Joiner(plan, spans, lambda _, record: total.add_record(record), batch=1).add, plan.size)
     return summary_dataset(layout, total)
 
 
@@ -201,7 +190,7 @@ def _kept(run: _Run, layout: Layout, out: Path) -> xr.Dataset:
     try:
         manifest = {"layout": layout.to_data(), "plan": plan and vars(plan)}
         parts.begin(manifest, options.shard and options.shard[1])
-        run.compute(missing, lambda chunk, content: parts.add((chunk.start, chunk.stop), content), members_in(spans))
+        _fill(run, parts, missing, members_in(spans))
         if options.shard:
             return _shard_note(layout, options.shard, spans)
         assemble(parts, layout, plan, out, options.overwrite)
@@ -213,6 +202,17 @@ def _kept(run: _Run, layout: Layout, out: Path) -> xr.Dataset:
         raise
     parts.remove()
     return load(out)
+
+
+def _fill(run: _Run, parts: Parts, missing: Sequence[Span], total: int) -> None:
+    if run.task.plan is None or run.options.cluster.kind != "threads":
+        return run.compute(missing, lambda chunk, content: parts.add((chunk.start, chunk.stop), content), total)
+    joiner = Joiner(run.task.plan, missing, parts.add, batch=run.threads)
+    try:
+        run.compute(missing, joiner.add, total)
+    except KeyboardInterrupt:
+        joiner.salvage()
+        raise
 
 
 def _shard_note(layout: Layout, shard: tuple[int, int], spans: Sequence[Span]) -> xr.Dataset:

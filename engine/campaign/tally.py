@@ -83,6 +83,18 @@ class Tally:
             self._add_extremes(name, [(values, members), (-values, members)])
         self.blocks.append(((cell[leaders] + self.first_cell) * statuses + status[leaders], moments))
 
+    def add_record(self, record: Mapping[str, Any]) -> None:
+        first = record["first_cell"] - self.first_cell
+        cells = slice(first, first + len(record["members"]))
+        self.members[cells] += record["members"]
+        self.modes[cells] += record["modes"]
+        for code, members in enumerate(record["examples"]):
+            self._add_examples(code, members)
+        for name in self.plan.variables:
+            self.histograms[name].add_record(first, record["histograms"][name])
+            self._add_extremes(name, record["extremes"][name])
+        self.blocks.append(record["blocks"])
+
     def record(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in ("first_cell", "members", "modes", "examples", "extremes")}
         blocks = [np.concatenate(arrays) for arrays in zip(*self.blocks, strict=True)]
@@ -117,15 +129,9 @@ class Total(Tally):
         self.shift, self.min, self.max = np.full(shape, np.nan), np.full(shape, np.nan), np.full(shape, np.nan)
 
     def add_record(self, record: Mapping[str, Any]) -> None:
-        cells = slice(record["first_cell"], record["first_cell"] + len(record["members"]))
-        self.members[cells] += record["members"]
-        self.modes[cells] += record["modes"]
-        for code, members in enumerate(record["examples"]):
-            self._add_examples(code, members)
-        groups, moments = record["blocks"]
-        for number, name in enumerate(self.plan.variables):
-            self.histograms[name].add_record(cells.start, record["histograms"][name])
-            self._add_extremes(name, record["extremes"][name])
+        super().add_record(record)
+        groups, moments = self.blocks.pop()
+        for number in range(len(self.plan.variables)):
             present = moments[:, number, 0] > 0
             self._add_blocks(number, groups[present], moments[present, number])
 

@@ -3,7 +3,10 @@ import pytest
 import sympy as sp
 
 import saltus as sl
+from saltus.campaign.chunks import Chunk
 from saltus.campaign.histograms import Histogram
+from saltus.campaign.joining import Joiner
+from saltus.campaign.tally import Tally, TallyPlan
 
 
 def test_a_summary_holds_what_numpy_finds_in_the_whole_result(drop):
@@ -37,6 +40,20 @@ def test_a_summary_does_not_depend_on_chunks_or_threads(drop, assert_same, summa
     first = drop(summary=summary, threads=1, chunk_size=10**6)
     for chunk_size in (1, 200, None):
         assert_same(drop(summary=summary, threads=2, chunk_size=chunk_size), first)
+
+
+def test_tallies_that_finish_out_of_order_are_joined_or_salvaged():
+    plan = TallyPlan(1024, 1024, ["x"], [], {}, [True], modes=1, worst=1)
+    kept = {}
+    joiner = Joiner(plan, [(0, 192), (512, 1024)], kept.__setitem__, batch=2)
+    for start in (64, 512, 0, 640, 128):
+        tally, zeros = Tally(plan, start, start + 64), np.zeros(64, int)
+        tally.add_columns(start, {"status": zeros, "mode": zeros, "x": start + np.arange(64.0)})
+        joiner.add(Chunk(start, start + 64, 64), tally.record())
+    assert list(kept) == [(0, 128), (128, 192)]
+    assert kept[0, 128]["members"] == 128 and kept[0, 128]["blocks"][1][:, 0, 1].tolist() == [31.5, 95.5]
+    joiner.salvage()
+    assert sorted(kept)[2:] == [(512, 576), (640, 704)]
 
 
 def test_a_small_spread_survives_a_large_mean():
