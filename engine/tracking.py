@@ -159,14 +159,21 @@ def _unfold(
     by_mode: dict[str, list[Event]] = {mode: [] for mode in model.modes}
     for event in model.events:
         by_mode[event.mode].append(event)
-    watched = {mode: {event.name for event in events if event.guard is not None} for mode, events in by_mode.items()}
+    # One switching function may go by another name in each mode.
+    aliases: dict[Any, set[str]] = {}
+    for event in model.events:
+        if event.guard is not None:
+            aliases.setdefault(event.guard, set()).add(event.name)
+    watched: dict[str, set[str]] = {mode: set() for mode in model.modes}
+    for event in model.events:
+        watched[event.mode] |= aliases.get(event.guard, set())
     # A bounce is still watched for after it has fired. A contact that lasts is not, unless it has opened again.
-    passing = {event.name for event in model.events if event.guard is not None and event.name in watched[event.target]}
+    passing = {name for event in model.events for name in aliases.get(event.guard, set()) & watched[event.target]}
 
-    def entered(source: _Phase, name: str, mode: str) -> _Phase:
+    def entered(source: _Phase, event: Event, mode: str) -> _Phase:
         guards, descriptor = references[source.macro].guards, source.descriptor
         for bit, guard in enumerate(guards):
-            if guard == name:
+            if guard in aliases.get(event.guard, [event.name]):
                 descriptor |= 1 << bit
             elif guard in watched[mode] and guard not in passing:
                 descriptor &= ~(1 << bit)
@@ -177,8 +184,8 @@ def _unfold(
     seen = set(phases)
     for source in phases:  # which grows as it is read
         for event in by_mode[source.mode]:
-            target = entered(source, event.name, event.target)
-            haven = entered(source, event.name, event.zeno) if event.zeno else None
+            target = entered(source, event, event.target)
+            haven = entered(source, event, event.zeno) if event.zeno else None
             events.append((event, source, target, haven))
             for phase in (target, haven):
                 if phase and phase not in seen:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from saltus.studies.basins.study import basins as basins
+    from saltus.studies.comparison.compare import compare as compare
     from saltus.studies.control.jump import costate_jump as costate_jump
     from saltus.studies.control.nominal import optimal_ensemble as optimal_ensemble
     from saltus.studies.control.nominal import optimal_nominal as optimal_nominal
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from saltus.studies.files.study import read_study as read_study
     from saltus.studies.friction.margin import friction_margin as friction_margin
     from saltus.studies.friction.portrait import gait_portrait as gait_portrait
+    from saltus.studies.homogenization.references import track_nominal as track_nominal
+    from saltus.studies.homogenization.study import first_order_study as first_order_study
     from saltus.studies.homogenization.theory import homogenize as homogenize
     from saltus.studies.orbits.continuation import continuation as continuation
     from saltus.studies.orbits.diagram import bifurcation_diagram as bifurcation_diagram
@@ -43,7 +46,10 @@ _HOMES = {
     "draw": "reports",
     "friction_margin": "friction.margin",
     "gait_portrait": "friction.portrait",
+    "compare": "comparison.compare",
+    "first_order_study": "homogenization.study",
     "homogenize": "homogenization.theory",
+    "track_nominal": "homogenization.references",
     "init_study": "files.catalogue",
     "list_studies": "files.catalogue",
     "merge_study": "running",

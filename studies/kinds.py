@@ -24,6 +24,8 @@ the options that need more, such as `formulas=("running_cost", "target")`:
 | `formulas` | a formula or condition, or a list or table of them | SymPy in the model's symbols, nested alike |
 | `values` | a table like `[values]` | a dictionary like `values` |
 | `paths` | a file name, relative to the study file | a `Path` |
+
+An option that is declared in both `values` and `paths` takes a table, a file name, or true or false.
 """
 
 from collections.abc import Callable
@@ -71,6 +73,22 @@ KINDS = {
         "friction.portrait:gait_portrait", "friction.summary:portrait_summary", "figures.portrait:figures"
     ),
     "risk": Kind("risk:risk", "risk:summary", "figures.risk:figures", numbers=("exceeds",), conclude="risk:conclude"),
+    "compare": Kind(
+        "comparison.compare:compare",
+        "comparison.verdict:summary",
+        "comparison.figures:figures",
+        numbers=("horizon", "accuracy", "epsilons"),
+        values=("nominal", "basin", "margin"),
+        paths=("basin", "margin"),
+    ),
+    "homogenization": Kind(
+        "homogenization.study:first_order_study",
+        "homogenization.study:summary",
+        "homogenization.figures:figures",
+        numbers=("at",),
+        formulas=("outlines",),
+        values=("perturbation",),
+    ),
     "optimal_control": Kind(
         "control.optimal:optimal_control",
         "control.report:summary",

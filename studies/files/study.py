@@ -18,7 +18,7 @@ from saltus.studies.files.recorded import read_members
 from saltus.studies.files.values import ValueReader, each_leaf, keywords_of, names_in_laws, read_number, read_numbers
 from saltus.studies.kinds import KINDS, Kind, resolve
 
-_KEYS = ("title", "study", "model", "arguments", "members", "values", "options", "cluster")
+_KEYS = ("title", "study", "model", "arguments", "members", "values", "options", "cluster", "compare")
 _RUN_OPTIONS = (*(item.name for item in dataclasses.fields(Settings)), "chunk_size", "threads", "cluster", "summary")
 _NUMBER_OPTIONS = ("until", "start_time", "times", "step", "tolerance")
 # These may differ between members, so a table of members can give them.
@@ -51,6 +51,11 @@ def read_study(study: str | PathLike[str]) -> Study:
             values = reader.values(document.get("values", {}))
         with located("[options]"):
             options = _options(document.get("options", {}), KINDS[kind], reader)
+        if "compare" in document:
+            with located("[compare]"):
+                if kind not in ("simulate", "return_map", "compare"):
+                    raise SaltusError(f"The study {kind} is no plain ensemble. Use simulate or return_map.")
+                kind, options = "compare", options | _options(document["compare"], KINDS["compare"], reader)
         if "cluster" in document:
             options["cluster"] = document["cluster"]
         if "members" in document:
@@ -96,7 +101,9 @@ def _options(table: Any, kind: Kind, reader: ValueReader) -> dict[str, Any]:
     options = match_keys(table, known, "option")
     for name, value in options.items():
         with located(name):
-            if name in kind.values:
+            if name in kind.values and name in kind.paths and not isinstance(value, Mapping):
+                options[name] = value if isinstance(value, bool) else reader.path(value)
+            elif name in kind.values:
                 options[name] = reader.values(value)
             elif name in kind.formulas:
                 options[name] = each_leaf(reader.formula, value)

@@ -21,7 +21,7 @@ class HybridTime(NamedTuple):
 
 
 def hybrid_time(linear: Linearization, log: Mapping[str, Any]) -> HybridTime:
-    """Follow each member's `event_time`, `event_name` and `event_mode` through the nominal's macro events.
+    """Follow each member's `events`, `event_time`, `event_name` and `event_mode` through the nominal's macro events.
 
     Firings at one time are one micro event, which must fire some guard that has not fired yet. The macro event is over
     when the descriptor is complete, and the mode must then be the nominal's.
@@ -55,7 +55,8 @@ def hybrid_time(linear: Linearization, log: Mapping[str, Any]) -> HybridTime:
         micro += (bit != 0) & ~advanced
         descriptor, advanced = descriptor | bit, advanced | (bit != 0)
 
-        closing = live & ~settling & (entry + 1 == length or times[:, entry + 1] != times[:, entry])
+        last = times[:, entry + 1] != times[:, entry] if entry + 1 < length else log["events"] <= length
+        closing = live & ~settling & last
         arrived, full = modes[:, entry] == goals[macro], descriptor == complete[macro]
         for row, end in early:
             full |= arrived & (macro == row) & (descriptor == end)

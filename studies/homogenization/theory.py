@@ -121,7 +121,9 @@ class Homogenization:
         like = result.event_time.transpose(..., "event")
         names = ("event_time", "event_name", "event_mode")
         log = {name: result[name].transpose(*like.dims).values.reshape(-1, like.shape[-1]) for name in names}
-        counted = hybrid_time(self.linear, log)[:3]
+        counted = hybrid_time(self.linear, log | {"events": result.events.transpose(*like.dims[:-1]).values.ravel()})[
+            :3
+        ]
         names = ("event_macro", "event_micro", "event_descriptor")
         return result.assign(
             {name: (like.dims, one.reshape(like.shape)) for name, one in zip(names, counted, strict=True)}
