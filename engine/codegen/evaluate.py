@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 
 from saltus.codegen.lowering import Lowering
-from saltus.codegen.source import load_source, write_source
+from saltus.codegen.source import Writer, load_source
 from saltus.description.expressions import in_mode
 from saltus.description.model import Model
 from saltus.errors import SaltusError
@@ -28,7 +28,9 @@ def evaluator(
     names = sorted({symbol.name for symbol in model.dependencies(chosen, mode)} - formulas.keys())
     constants = {symbol.name: default for symbol, default in model.parameters.items()}
     lowering = Lowering({name: (f"x[{i}]", name in constants) for i, name in enumerate(names)}, formulas, chosen)
-    function = load_source(write_source(lowering.graph, {"values": [lowering.numbers(chosen)]}, "x")).values
+    writer = Writer(lowering.graph)
+    writer.add("values", "x", [lowering.numbers(chosen)])
+    function = load_source(writer.source()).values
     defaults = {"time": 0.0, **{symbol.name: 0.0 for symbol in model.inputs}, **constants}
 
     def evaluate(values: Mapping[Any, Any]) -> list[Floats]:

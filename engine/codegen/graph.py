@@ -1,6 +1,6 @@
 """A graph of floating-point operations, in which equal operations are one node."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -98,13 +98,17 @@ class Graph:
         ordered = sorted(coefficients, key=lambda moving: self.unsigned(coefficients[moving])[1] != self.one)
         return reduce(self.add, (self.multiply(coefficients[moving], moving) for moving in ordered), self.zero)
 
-    def needed(self, results: Sequence[int], stop_at_static: bool = False) -> list[int]:
-        """The nodes that the results are computed from, in order."""
+    def needed(self, results: Sequence[int], known: Callable[[int], bool] = lambda _: False) -> list[int]:
+        """The nodes that the results are computed from, in order, going no further back than `known` ones."""
         found, stack = set(results), list(results)
         while stack:
-            node = stack.pop()
-            if not (stop_at_static and self.static[node]):
+            if not known(node := stack.pop()):
                 fresh = set(self.nodes[node].inputs) - found
                 found |= fresh
                 stack += fresh
         return sorted(found)
+
+    def waves(self, results: Sequence[int]) -> list[int]:
+        """The sines and cosines that the results need, of angles that move."""
+        needed = self.needed(results, self.static.__getitem__)
+        return [node for node in needed if self.nodes[node].operation in ("first", "second") and not self.static[node]]

@@ -20,6 +20,7 @@ _LOCK = threading.RLock()
 _LOADED: dict[str, tuple[object, list[int]]] = {}
 # A process that waits this long for another's compilation gives up on it, and compiles for itself.
 _PATIENCE_SECONDS = 300
+_C_LIBRARY = ("cos", "log", "floor", "sqrt", "fmax", "fmin", "memcpy", "memmove", "memset")
 
 
 def cache_folder() -> Path:
@@ -88,6 +89,9 @@ def optimised(text: str, entry: str) -> str:
     options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
     builder = llvm.create_pass_builder(_machine(), options)
     builder.getModulePassManager().run(module, builder)
+    outside = {item.name for item in module.functions if item.is_declaration and not item.name.startswith("llvm.")}
+    if unknown := outside - set(_C_LIBRARY):
+        raise RuntimeError(f"{entry} calls {unknown}, which a process without numba could not link.")
     return str(module)
 
 
@@ -95,7 +99,7 @@ def optimised(text: str, entry: str) -> str:
 def _link_c_library() -> None:
     """The driver's random draws call these, and LLVM falls back on them where a processor lacks an instruction."""
     library = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
-    for name in ("cos", "log", "floor", "sqrt", "fmax", "fmin", "memcpy", "memmove", "memset"):
+    for name in _C_LIBRARY:
         llvm.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
 
 

@@ -63,8 +63,8 @@ class Chunk:
         self.program, self.rows = program, np.zeros(program.row_count)
         for row in given.keys() - varying:
             self.rows[row] = given[row]
-        # Heun's error over this share of a step is a thousandth of the tolerance.
-        self.rows[[at.TOLERANCE, at.REACH]] = orders.tolerance, 0.1 * orders.tolerance ** (1 / 3)
+        # Heun's error over this share of a step is under a hundredth of the tolerance.
+        self.rows[[at.TOLERANCE, at.REACH]] = orders.tolerance, 0.3 * orders.tolerance ** (1 / 3)
         rewritten = [row_of[s.parameter] + k for s in orders.sources for k in range(SOURCE_ROWS[s.kind])]
         self.travelling = np.array([*varying, *rewritten], np.int64)
 

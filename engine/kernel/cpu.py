@@ -16,7 +16,10 @@ from saltus.kernel.pool import COMPLETE, PAUSED, POOL, QUEUE
 from saltus.kernel.program import Program, Unit
 
 # All of the source that machine code is made from, so that a change to any of it is a new entry in the cache.
-TASK_MODULES = ("codegen/functions", "codegen/lanes", "codegen/tracing", "kernel/tableau", "kernel/tasks")
+TASK_MODULES = (
+    *("codegen/functions", "codegen/lanes", "codegen/tracing", "kernel/flow"),
+    *("kernel/instant_tasks", "kernel/step_tasks", "kernel/tableau", "kernel/tasks"),
+)
 LOGIC_MODULES = tuple(
     f"kernel/{name}" for name in "common guards inputs instants jit members polynomial scan steps zeno".split()
 )
@@ -38,9 +41,11 @@ def _driver() -> Any:
     return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address)  # which releases the GIL while it runs
 
 
-def traced_module(unit: Unit) -> str:
+def traced_module(program: Program, unit: Unit) -> str:
+    from saltus.kernel.tasks import tasks_of  # which imports SciPy's integrators, for their coefficients
+
     target = Target(ir.Module(), native.lane_count(), native.register_width())
-    for task in unit.bodies().values():
+    for task in tasks_of(unit, program.layout).values():
         target.define(task)
     return str(target.module)
 
@@ -48,7 +53,7 @@ def traced_module(unit: Unit) -> str:
 def _compile(program: Program, task: int) -> None:
     unit = program.unit(task)
     found = native.addresses(
-        unit.source + native.digest(*TASK_MODULES), lambda: traced_module(unit), list(unit.names.values())
+        unit.source + native.digest(*TASK_MODULES), lambda: traced_module(program, unit), list(unit.names.values())
     )
     program.code[list(unit.names)] = found
 

@@ -15,7 +15,7 @@ from saltus.codegen.native import lane_count, optimised
 from saltus.kernel import layout as at
 from saltus.kernel.common import task_of
 from saltus.kernel.instants import after_examining, after_reset, begin
-from saltus.kernel.jit import OPTIONS, Lane, inlined
+from saltus.kernel.jit import OPTIONS, inlined
 from saltus.kernel.layout import Job
 from saltus.kernel.pointers import column, floats, integers, invoke, records
 from saltus.kernel.pool import COMPLETE, PAUSED, POOL, QUEUE
@@ -28,21 +28,30 @@ PLAN, MODE, EVENT, SOURCE, MEMBER = at.PLAN, at.MODE, at.EVENT, at.SOURCE, at.ME
 
 
 @inlined
-def _park(pool: Any, job: Job, z: Lane, slot: int) -> None:
-    parked, count = floats(pool.all_parked + 8 * slot * pool.parked), job.plan.parameters - at.TRAVELLING
-    for k in range(count):
-        parked[k] = z[at.TRAVELLING + k]
-    for k in range(pool.travelling):
-        parked[count + k] = z[integers(pool.travelling_rows)[k]]
+def _copy(target: Any, source: Any, count: int) -> None:
+    """Four at a time, the last four overlapping those before."""
+    k = count - 4
+    while True:
+        target[k], target[k + 1], target[k + 2], target[k + 3] = source[k], source[k + 1], source[k + 2], source[k + 3]
+        if k == 0:
+            return
+        k = max(k - 4, 0)
 
 
 @inlined
-def _unpark(pool: Any, job: Job, z: Lane, slot: int) -> None:
+def _move(pool: Any, job: Job, lane: int, slot: int, parking: bool) -> None:
+    """Copy a member's travelling rows from its lane to the pool, or back."""
     parked, count = floats(pool.all_parked + 8 * slot * pool.parked), job.plan.parameters - at.TRAVELLING
-    for k in range(count):
-        z[at.TRAVELLING + k] = parked[k]
-    for k in range(pool.travelling):
-        z[integers(pool.travelling_rows)[k]] = parked[count + k]
+    z, rows = column(pool.pack + 8 * lane), integers(pool.travelling_rows)
+    travelling = column(pool.pack + 8 * (lane + LANES * at.TRAVELLING))
+    if parking:
+        _copy(parked, travelling, count)
+        for k in range(pool.travelling):
+            parked[count + k] = z[rows[k]]
+    else:
+        _copy(travelling, parked, count)
+        for k in range(pool.travelling):
+            z[rows[k]] = parked[count + k]
 
 
 @inlined
@@ -54,15 +63,20 @@ def _is_step(job: Job, task: int) -> bool:
 def _choose(pool: Any, job: Job) -> int:
     """The task that fills the pack with the fewest moves, or else the one most wanted; DONE if none is."""
     queues, wants = records(pool.tasks, QUEUE), integers(pool.wants)
-    if _is_step(job, pool.task):
-        if queues[pool.task].demand >= LANES:
-            return int(pool.task)
-    elif wants[0] != at.DONE and not _is_step(job, wants[0]):
-        followers = 0
-        for lane in range(LANES):
-            followers += wants[lane] == wants[0]
-        if 2 * followers > LANES:
-            return int(wants[0])
+    if _is_step(job, pool.task) and queues[pool.task].demand >= LANES and pool.staying * 2 >= LANES:
+        return int(pool.task)
+    # Neighbours often keep in step with each other, and then the pack goes from task to task with no moves at all.
+    followed, followers = wants[0], 0
+    for lane in range(LANES):
+        followers += wants[lane] == followed
+    if (
+        followed != at.DONE
+        and 2 * followers > LANES
+        and queues[followed].demand >= (LANES if _is_step(job, followed) else 0)
+    ):
+        return int(followed)
+    if _is_step(job, pool.task) and queues[pool.task].demand >= LANES:
+        return int(pool.task)
     best, most = at.DONE, 0
     for k in range(pool.met):
         task = integers(pool.met_tasks)[k]
@@ -77,18 +91,19 @@ def _regroup(pool: Any, job: Job, task: int) -> bool:
     """Park the lanes that want another task and fill them. Returns whether any lane got a member."""
     queues, members, links = records(pool.tasks, QUEUE), records(pool.members, MEMBER), integers(pool.links)
     slots, wants, filled = integers(pool.slots), integers(pool.wants), False
+    pool.held = LANES
     for lane in range(LANES):
         if wants[lane] == task:
             continue
         z, slot = column(pool.pack + 8 * lane), slots[lane]
         if wants[lane] != at.DONE:
-            _park(pool, job, z, slot)
+            _move(pool, job, lane, slot, True)
             links[slot], queues[wants[lane]].head = queues[wants[lane]].head, slot
             wants[lane] = at.DONE
         slot = queues[task].head
         if slot != at.NONE:
             queues[task].head = links[slot]
-            _unpark(pool, job, z, slot)
+            _move(pool, job, lane, slot, False)
         elif task == task_of(job.plan.start_mode, at.EXAMINE_TASK) and pool.free and pool.started < job.plan.members:
             pool.free -= 1
             slot = integers(pool.spare)[pool.free]
@@ -96,6 +111,7 @@ def _regroup(pool: Any, job: Job, task: int) -> bool:
             pool.started += 1
             queues[task].demand += 1
         else:
+            pool.held -= 1
             continue
         slots[lane], wants[lane], filled = slot, task, True
     return filled
@@ -127,24 +143,24 @@ def drive(address: int) -> int:
     )
     code, wants, attention = integers(pool.code), integers(pool.wants), floats(pool.pack + 8 * LANES * at.ATTENTION)
     for _ in range(ROUNDS):
-        task = _choose(pool, job)
-        if task == at.DONE:
-            return COMPLETE
-        if not code[task]:
-            return task
-        if _regroup(pool, job, task) and pool.travelling:
-            pool.prepared = at.NONE
-        pool.task = task
+        task = pool.task
+        if pool.staying < LANES:
+            task = _choose(pool, job)
+            if task == at.DONE:
+                return COMPLETE
+            if not code[task]:
+                return int(task)
+            if _regroup(pool, job, task) and pool.travelling:
+                pool.prepared = at.NONE
+        pool.task, pool.staying = task, pool.held
         mode, stepping = task // at.TASKS_PER_MODE, _is_step(job, task)
         if mode < job.plan.modes and mode != pool.prepared:
             invoke(code[task_of(mode, at.PREPARE_TASK)], pool.pack)
             pool.prepared = mode
         invoke(code[task], pool.pack)
 
-        held = 0
         for lane in range(LANES):
-            held += wants[lane] == task
-            if wants[lane] != task or (stepping and attention[lane] == 0.0):
+            if (stepping and attention[lane] == 0.0) or wants[lane] != task:
                 continue
             z, slot = column(pool.pack + 8 * lane), integers(pool.slots)[lane]
             me, notes = records(pool.members, MEMBER)[slot], floats(pool.all_notes + 8 * slot * pool.notes)
@@ -156,9 +172,10 @@ def drive(address: int) -> int:
                 following = after_reset(z, me, notes, job)
             if following != task:
                 _redirect(pool, lane, following)
+                pool.staying -= 1
         if stepping:
             invoke(code[task_of(mode, at.COMMIT_TASK)], pool.pack)
-            pool.useful_steps, pool.executed_steps = pool.useful_steps + held, pool.executed_steps + LANES
+            pool.useful_steps, pool.executed_steps = pool.useful_steps + pool.held, pool.executed_steps + LANES
         elif job.plan.sources:  # a reset may have drawn new parameters
             pool.prepared = at.NONE
     return PAUSED
@@ -169,4 +186,13 @@ def driver_module() -> str:
     # Left to itself, numba optimises each function again in every caller, and unrolls loops of three or four rounds.
     with global_compiler_lock, mock.patch.object(numba.config, "OPT", type(numba.config.OPT)(0)):
         compiled = numba.cfunc(types.int64(types.int64), **OPTIONS)(drive)
-    return optimised(compiled.inspect_llvm().replace(compiled.native_name, "saltus_drive"), "saltus_drive")
+    # numba's own wrapper reports exceptions through Python, and the driver raises none.
+    entry = f"""
+define i64 @saltus_drive(i64 %pool) {{
+  %result = alloca i64
+  %exception = alloca ptr
+  %status = call i32 @"{compiled.native_name.removeprefix("cfunc.")}"(ptr %result, ptr %exception, i64 %pool)
+  %outcome = load i64, ptr %result
+  ret i64 %outcome
+}}"""
+    return optimised(compiled.inspect_llvm() + entry, "saltus_drive")

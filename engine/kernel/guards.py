@@ -7,7 +7,7 @@ so it follows an event through changes of mode. Events of one mode with the same
 from typing import Any
 
 from saltus.kernel import layout as at
-from saltus.kernel.common import is_armed, trace_row, window
+from saltus.kernel.common import is_armed, trace_row
 from saltus.kernel.jit import Lane, Member, Notes, inlined
 from saltus.kernel.layout import Job
 
@@ -17,8 +17,6 @@ STANDING, SIDE, FIRED_AT = range(at.GROUP_NOTES)
 UNKNOWN, KNOWN, OVERDUE, FIRED, PUSHING = 0.0, 1.0, 2.0, 3.0, 4.0
 # A reset has stopped a guard if it leaves less than this share of its rate.
 STOPPED = 1e-6
-# More rows of a guard's trace: its side before this examination, whether it is at zero, and its sign or its motion.
-SIDE_BEFORE, AT_ZERO, MOVING = range(at.MAGNITUDE + 1, at.MAGNITUDE + 4)
 
 
 @inlined
@@ -43,42 +41,39 @@ def is_pushing(notes: Notes, job: Job, event: Any) -> bool:
 
 
 @inlined
-def place_guards(z: Lane, me: Member, notes: Notes, job: Job) -> None:
-    """Set each guard's band, and its side for the steps to come: its sign, or at zero the way that it clearly moves."""
-    plan, coincident = job.plan, window(z, z[at.ORIGIN])
+def leave_instant(z: Lane, me: Member, notes: Notes, job: Job) -> None:
+    """Keep each guard's band and side for the steps to come."""
     for slot in range(job.modes[me.mode].guard_count):
-        row, value = trace_row(job, slot), z[plan.watched + slot]
-        rate, rounding = z[row + at.RATE], at.ROUNDING * max(z[at.SCALE], z[row + at.MAGNITUDE])
-        notes[plan.note_bands + slot] = band = rounding + abs(rate) * coincident + me.residual
-        z[row + SIDE_BEFORE], z[row + AT_ZERO] = z[plan.sides + slot], abs(value) <= band
-        if abs(value) <= band:
-            value = rate if abs(rate) * z[at.LOOK_AHEAD] > at.SAFETY * rounding else 0.0
-        z[plan.sides + slot] = 1.0 if value > 0.0 else 0.0 if value == 0.0 else -1.0
-        z[row + MOVING] = z[plan.sides + slot]
+        notes[job.plan.note_bands + slot] = z[trace_row(job, slot) + at.BAND]
+        z[job.plan.sides + slot] = z[trace_row(job, slot) + at.NEXT_SIDE]
 
 
 @inlined
 def is_due(z: Lane, me: Member, notes: Notes, job: Job, event: Any, allowed: bool) -> tuple[bool, bool]:
     """Whether an event's guard is due, and whether only a step can tell. `allowed` is its `when`."""
     plan, slot, note = job.plan, event.slot, _note(job, event)
-    row, standing, side = trace_row(job, slot), notes[note + STANDING], notes[note + SIDE]
-    rate, moving = z[row + at.RATE], z[row + MOVING]
+    row, standing = trace_row(job, slot), notes[note + STANDING]
+    at_zero, moving = z[row + at.AT_ZERO] != 0.0, z[row + at.HEADING]
+    side = z[plan.sides + slot] if me.opening else notes[note + SIDE]
+    unchanged = moving == side if me.opening else standing == UNKNOWN
+    if unchanged and not at_zero and slot != me.forced and me.skipped == 0.0:
+        return False, False
     if me.opening:  # only the side from the flow is known
-        side = z[row + SIDE_BEFORE]
         standing = OVERDUE if is_armed(side, event.directed) else KNOWN
 
-    if z[row + AT_ZERO] == 0.0:
+    rate = z[row + at.RATE]
+    if not at_zero:
         due = standing == OVERDUE and (moving != side or slot == me.forced)
         if me.skipped > 0.0:  # it may have crossed in the time that was skipped to reach an accumulation
             earlier = z[plan.watched + slot] - rate * me.skipped
-            due = moving * earlier < -notes[plan.note_bands + slot] and is_armed(-moving, event.directed)
+            due = moving * earlier < -z[row + at.BAND] and is_armed(-moving, event.directed)
         notes[note + STANDING], notes[note + SIDE] = OVERDUE if due else UNKNOWN, -moving
         return due, False
 
     if standing == UNKNOWN:
         side = 1.0 if event.directed else 0.0
     elif standing == FIRED:
-        slack = at.ROUNDING * max(z[at.SCALE], z[row + at.MAGNITUDE]) / z[at.LOOK_AHEAD]
+        slack = at.ROUNDING * z[row + at.MAGNITUDE] / z[at.LOOK_AHEAD]
         slack += STOPPED * abs(notes[note + FIRED_AT])
         if (event.stoppable or abs(rate - notes[note + FIRED_AT]) > slack) and side * rate >= -slack:
             standing = PUSHING
@@ -91,6 +86,6 @@ def is_due(z: Lane, me: Member, notes: Notes, job: Job, event: Any, allowed: boo
     if forced and not (allowed or driven):  # only the step saw it move, and it passes without firing
         side, standing, armed = -side, KNOWN, False
     notes[note + STANDING], notes[note + SIDE] = PUSHING if standing == PUSHING and not driven else KNOWN, side
-    if moving == 0.0 and (armed or z[plan.sides + slot] == 0.0):
-        z[plan.sides + slot] = side
+    if moving == 0.0 and (armed or z[row + at.NEXT_SIDE] == 0.0):
+        z[row + at.NEXT_SIDE] = side
     return driven or forced, armed and moving == 0.0

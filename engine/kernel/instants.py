@@ -3,8 +3,8 @@
 from math import inf, isfinite, nan
 
 from saltus.kernel import layout as at
-from saltus.kernel.common import given, is_armed, is_directed, task_of, trace_row, window
-from saltus.kernel.guards import forget_guards, is_due, is_pushing, mark_fired, place_guards
+from saltus.kernel.common import given, task_of, trace_row, window
+from saltus.kernel.guards import forget_guards, is_due, is_pushing, leave_instant, mark_fired
 from saltus.kernel.inputs import hold_inputs, next_strobe, redraw, refill_budget
 from saltus.kernel.jit import Lane, Member, Notes, inlined, logic
 from saltus.kernel.layout import Job
@@ -13,8 +13,8 @@ from saltus.kernel.zeno import time_to_accumulation
 
 # This many firings with no time passing are accumulation; twice as many end the member, whatever its zeno modes.
 MOST_FIRINGS = 1000
-# The last correction to an event's time is linear, which is exact to rounding within this share of the step.
-LINEAR = 1e-8
+# Newton's method squares an event's error in each arrival, unless the guard is grazing.
+MOST_ARRIVALS = 4
 # A member's scale is no less than this over the tolerance: below it, rounding in a model's own constants shows.
 SMALLEST_ERROR = 1e-15
 NEVER = 1 << 40
@@ -27,7 +27,7 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     me.index, me.mode, me.events, me.crossings, me.samples = index, plan.start_mode, 0, 0, 0
     me.opening, me.entering, me.cursor, me.firings, me.forced, me.pending = 0, 1, 0, 0, at.NONE, 0
     me.aside, me.anchor, me.seen, me.since, me.patience, me.haven = at.NONE, at.NONE, 0, 2, 2, at.NONE
-    me.residual, me.skipped, me.strobes, me.anchor_time, me.gap, me.ratio, me.zeno_time = (
+    z[at.RESIDUAL], me.skipped, me.strobes, me.anchor_time, me.gap, me.ratio, me.zeno_time = (
         0.0,
         0.0,
         0.0,
@@ -46,7 +46,7 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     for k in range(plan.coordinates):
         notes[plan.note_section + plan.coordinates + 1 + k] = nan
     time = given(me, job, at.START_TIME)
-    z[at.ORIGIN], z[at.ELAPSED], z[at.SIZE], z[at.SLACK], z[at.BUDGET] = time, 0.0, 1.0, 0.0, plan.max_steps
+    z[at.ORIGIN], z[at.ELAPSED], z[at.SIZE], me.arriving, z[at.BUDGET] = time, 0.0, 1.0, 0, plan.max_steps
     z[at.SCALE] = SMALLEST_ERROR / z[at.TOLERANCE]
     while next_sample_time(me, job) < time - window(z, time):
         me.samples += 1
@@ -54,6 +54,7 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
         notes[plan.note_sources + source] = 0.0
     redraw(z, me, notes, job, at.NONE)
     hold_inputs(z, me, notes, job, time)
+    refill_budget(z, me, job, time)
 
     forget_guards(notes, job)
     mode = job.modes[me.mode]
@@ -69,66 +70,36 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
 def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     """Fire the first event that is due, or else end the instant."""
     plan, mode = job.plan, job.modes[me.mode]
-    if me.opening:
-        if not _polish(z, me, job):
+    if me.arriving:
+        if z[at.SHIFT] != 0.0 and me.arriving < MOST_ARRIVALS:
+            me.arriving, z[at.RESIDUAL] = me.arriving + 1, 0.0
             return task_of(me.mode, at.ARRIVE_TASK)
+        me.arriving, me.forced = 0, int(z[at.AIM])
+    if me.opening:
         if abs(z[at.STOP] - z[at.ORIGIN]) <= window(z, z[at.ORIGIN]):
             z[at.ORIGIN] = z[at.STOP]
         note_outputs(z, job, plan.watched + plan.guards, 1)
         forget_guards(notes, job)
         me.entering, me.cursor, me.firings = 0, NEVER, 0
 
-    place_guards(z, me, notes, job)
-    inside, chosen, undecided = z[at.INSIDE] != 0.0 or not me.entering, at.NONE, False
-    for index in range(mode.first_event, mode.end_event):
-        event, allowed = job.events[index], z[plan.whens + index - mode.first_event] != 0.0
-        due = index >= me.cursor
-        if event.slot != at.NONE:
-            due, waits = is_due(z, me, notes, job, event, allowed)
-            due, undecided = due and inside, undecided or waits
-        if due and allowed and chosen == at.NONE:
-            chosen = index
+    inside, chosen, undecided = z[at.INSIDE] != 0.0 or not me.entering, mode.end_event, False
+    whens, index = plan.whens - mode.first_event, mode.first_guarded
+    while index < mode.end_event:
+        event, allowed = job.events[index], z[whens + index] != 0.0
+        due, waits = is_due(z, me, notes, job, event, allowed)
+        chosen, undecided = min(chosen, index) if due and allowed and inside else chosen, undecided or waits
+        index = event.next_guarded
+    if z[at.UNGUARDED] != 0.0:
+        for index in range(max(mode.first_event, me.cursor), chosen):
+            if job.events[index].slot == at.NONE and z[whens + index] != 0.0:
+                chosen = index
+                break
     me.opening, me.skipped = 0, 0.0
-    if chosen != at.NONE:
+    if chosen != mode.end_event:
         return _fire(z, me, notes, job, chosen)
     if not inside:
         return finish(z, me, notes, job, at.OUTSIDE_DOMAIN)
     return _close(z, me, notes, job, undecided)
-
-
-@inlined
-def _polish(z: Lane, me: Member, job: Job) -> bool:
-    """Newton's method on the guard that was aimed at, or on one just before it. False asks for another round."""
-    plan, mode = job.plan, job.modes[me.mode]
-    me.residual = 0.0
-    if me.forced == at.NONE:
-        return True
-    shift, reach, aimed = inf, 2.0 * z[at.REACH] * me.length, me.forced
-    for slot in range(mode.guard_count):
-        side, rate = z[plan.sides + slot], z[trace_row(job, slot) + at.RATE]
-        if side * rate < 0.0 and abs(z[plan.watched + slot]) <= reach * abs(rate):
-            wait = -z[plan.watched + slot] / rate
-            if wait < shift and is_armed(side, is_directed(me, job, slot)):
-                shift, me.forced = wait, slot
-    row = trace_row(job, me.forced)
-    if shift < inf and abs(z[plan.watched + aimed]) <= reach * abs(z[trace_row(job, aimed) + at.RATE]):
-        if abs(shift) > LINEAR * me.length:
-            if me.polishes < 3:
-                me.polishes, z[at.SHIFT] = me.polishes + 1, shift
-                return False
-        else:
-            z[at.ORIGIN] += shift
-            for i in range(plan.states):
-                z[at.STATE + i] += shift * z[plan.rates + i]
-            for slot in range(mode.guard_count):
-                z[plan.watched + slot] += shift * z[trace_row(job, slot) + at.RATE]
-    else:
-        me.forced, row = aimed, trace_row(job, aimed)
-    # What is left of the guard still counts as zero after the reset, unless the guard has jumped.
-    left = abs(z[plan.watched + me.forced])
-    if left <= at.SAFETY * z[at.TOLERANCE] * max(z[at.SCALE], z[row + at.MAGNITUDE]):
-        me.residual = 2.0 * left + min(0.125 * window(z, z[at.ORIGIN]) * abs(z[row + at.RATE]), z[at.TOLERANCE])
-    return True
 
 
 @inlined
@@ -138,12 +109,12 @@ def _fire(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
         me.haven, me.haven_at = event.zeno, me.events
     if me.firings >= MOST_FIRINGS and me.firings % 100 == 0:
         return _accumulate(z, me, notes, job)
-    me.event, me.shift = index, 0.0
+    me.event = index
     if event.slot != at.NONE:
         if event.slot == me.forced and is_pushing(notes, job, event):
             return _accumulate(z, me, notes, job)
-        me.shift = z[trace_row(job, event.slot) + at.RATE]
-        mark_fired(notes, job, event, me.shift)
+        me.rate, me.band = z[trace_row(job, event.slot) + at.RATE], z[trace_row(job, event.slot) + at.BAND]
+        mark_fired(notes, job, event, me.rate)
     if me.events >= job.plan.max_events:
         return finish(z, me, notes, job, at.EVENT_LIMIT)
     if me.events < job.plan.log_length:
@@ -170,11 +141,10 @@ def after_reset(z: Lane, me: Member, notes: Notes, job: Job) -> int:
         redraw(z, me, notes, job, event.name)
     me.pending |= event.name == plan.section_event
     if event.slot != at.NONE:
-        me.skipped = time_to_accumulation(z, me, notes, job, abs(me.shift), notes[plan.note_bands + event.slot])
+        me.skipped = time_to_accumulation(z, me, notes, job, abs(me.rate), me.band)
         if me.skipped > 0.0:
             z[at.ORIGIN] += me.skipped
             return _accumulate(z, me, notes, job)
-    z[at.SLACK] = me.residual
     return task_of(me.mode, at.EXAMINE_TASK)
 
 
@@ -186,7 +156,6 @@ def _accumulate(z: Lane, me: Member, notes: Notes, job: Job) -> int:
         return finish(z, me, notes, job, at.ZENO)
     me.mode, me.haven, me.anchor, me.forced, me.entering, me.cursor = me.haven, at.NONE, at.NONE, at.NONE, 1, 0
     forget_guards(notes, job)
-    z[at.SLACK] = me.residual
     return task_of(me.mode, at.EXAMINE_TASK)
 
 
@@ -194,6 +163,7 @@ def _accumulate(z: Lane, me: Member, notes: Notes, job: Job) -> int:
 def _close(z: Lane, me: Member, notes: Notes, job: Job, undecided: bool) -> int:
     """Nothing more fires here, unless the next step shows an `undecided` guard leaving zero the wrong way."""
     plan, time = job.plan, z[at.ORIGIN]
+    leave_instant(z, me, notes, job)
     after, end = time + window(z, time), given(me, job, at.UNTIL)
     stopped, me.forced, me.entering, me.cursor = z[at.STOP] <= after, at.NONE, 0, NEVER
     if stopped and next_strobe(me, job) <= after:
@@ -211,12 +181,14 @@ def _close(z: Lane, me: Member, notes: Notes, job: Job, undecided: bool) -> int:
         return finish(z, me, notes, job, at.FINISHED)
     if stopped:
         hold_inputs(z, me, notes, job, time)
+        refill_budget(z, me, job, time)
         if plan.sources:  # an input may have jumped, and taken a guard through zero
-            me.opening, z[at.SLACK] = 1, 0.0
+            me.opening = 1
             return task_of(me.mode, at.EXAMINE_TASK)
 
     z[at.SIZE], z[at.LIMIT], z[at.ALARM] = 1.0, inf, -inf if me.pending else next_sample_time(me, job)
-    refill_budget(z, me, job, time)
+    if me.firings:
+        refill_budget(z, me, job, time)
     if job.modes[me.mode].still:
         if z[at.STOP] == inf:
             if me.pending and record_crossing(z, me, notes, job):

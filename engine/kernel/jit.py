@@ -9,6 +9,6 @@ Member = Any  # a record of layout.MEMBER
 Notes = Any  # a member's own floats, which tasks never see
 
 # Nothing allocates or raises, and division follows IEEE.
-OPTIONS = {"_nrt": False, "error_model": "numpy"}
+OPTIONS = {"_nrt": False, "boundscheck": False, "error_model": "numpy"}
 logic = register_jitable(**OPTIONS)
 inlined = register_jitable(forceinline=True, **OPTIONS)

@@ -26,19 +26,20 @@ DONE = -1
 STEP, TOLERANCE, REACH = range(3)
 # Rows that a task leaves for the logic. A step is committed where ATTENTION is 0, or the logic makes it so.
 SETTLED, ATTENTION, ERROR, STOPS, NEXT_ELAPSED, NEXT_SIZE, NEXT_SCALE = range(3, 10)
-LOOK_AHEAD, INSIDE = ERROR, STOPS
+LOOK_AHEAD, INSIDE, UNGUARDED = ERROR, STOPS, ATTENTION  # the same rows, after an examination
 # Rows that travel with the member. Time is ORIGIN + ELAPSED·STEP, and SIZE is 1, or 1/2, 1/4, ... after halving.
 # SCALE is the largest |state| so far, up to 1. Steps end at STOP, and call the logic from ALARM on.
-ORIGIN, ELAPSED, SIZE, SCALE, STOP, ALARM, BUDGET, REQUEST, STATE = range(10, 19)
+ORIGIN, ELAPSED, SIZE, SCALE, STOP, ALARM, BUDGET, LIMIT, RESIDUAL, AIM, STATE = range(10, 21)
 TRAVELLING = ORIGIN
-# What REQUEST means to each task: where the step ends, how far to arrive, and the domain's slack.
-LIMIT = SHIFT = SLACK = REQUEST
+# A step ends at LIMIT, if that is finite. RESIDUAL widens the guards' bands. An arrival goes SHIFT further, to the
+# guard in the slot AIM, after a step of LENGTH.
+SHIFT, LENGTH = LIMIT, ALARM
 
 # Each watched quantity (a guard or an output) has a trace. Its first five rows are the Bernstein coefficients of its
 # polynomial after the first, the last being its value at the step's end.
 END, MIDDLE, ESTIMATE, LOOK, TRACE_ROWS = range(4, 9)
 CLEAR, DOUBTFUL, UNRESOLVED = 0.0, 1.0, 2.0
-RATE, MAGNITUDE = range(2)  # the same rows, after an examination
+RATE, MAGNITUDE, BAND, AT_ZERO, HEADING, NEXT_SIDE = range(6)  # the same rows, after an examination
 
 # Columns of `starts`, which are followed by the states, the varying parameters, and each signal's table.
 START_TIME, UNTIL, PERIOD, DRAW_INDEX, START_STATE = range(5)
@@ -60,6 +61,7 @@ class Layout:
     """Where the rows of one model lie. Counts of guards and events are the most in any mode."""
 
     states: int
+    leading: int  # the first states, which alone set the scale
     guards: int
     outputs: int
     parameters: int
@@ -96,22 +98,22 @@ PLAN = record(
     "max_steps",
 )
 # A mode's guards with a direction come first.
-MODE = record("first_event end_event guard_count directed_count still")
+MODE = record("first_event first_guarded end_event guard_count directed_count still")
 # `slot` is the guard's place in its mode; it, `status` and `zeno` are NONE where there is none. Events in one `group`
 # are one event in several modes. `stoppable` says that the reset can change the guard's rate.
-EVENT = record("name target status zeno resets slot group directed stoppable")
+EVENT = record("next_guarded name target status zeno resets slot group directed stoppable")
 # Something that rewrites parameter rows during a run. A signal's table is named in `starts`, from `column` on.
 SOURCE = record("kind row column table length event", "std spacing", "key")
 MEMBER = record(
     # Where it is, and what it has done.
     "index mode event events crossings samples "
     # The current instant.
-    "opening entering cursor firings forced polishes pending "
+    "opening entering cursor firings forced arriving pending "
     # Side steps, and the task that follows them.
     "aside resume "
     # The watch for accumulation.
     "anchor seen since patience haven haven_at",
-    "length residual skipped horizon shift strobes anchor_time gap ratio zeno_time",
+    "rate band length skipped horizon foreseen shift strobes anchor_time gap ratio zeno_time",
 )
 GROUP_NOTES = 3
 

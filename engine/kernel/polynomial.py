@@ -26,6 +26,18 @@ def value(p: Quintic, x: float) -> float:
 
 
 @inlined
+def is_monotone(b: Quintic, margin: float) -> bool:
+    way = 1.0 if b[5] > b[0] else -1.0
+    return (
+        (way * (b[1] - b[0]) > margin)
+        and (way * (b[2] - b[1]) > margin)
+        and (way * (b[3] - b[2]) > margin)
+        and (way * (b[4] - b[3]) > margin)
+        and (way * (b[5] - b[4]) > margin)
+    )
+
+
+@inlined
 def turns(b: Quintic, flat: float) -> tuple[int, float]:
     """How often the coefficients change direction, which bounds the extrema, and the direction that they start in."""
     count, first, last = 0, 0.0, 0.0
@@ -38,10 +50,11 @@ def turns(b: Quintic, flat: float) -> tuple[int, float]:
 
 
 @logic
-def root(p: Quintic, low: float, high: float, side: float) -> float:
+def root(p: Quintic, low: float, high: float, side: float, small: float) -> float:
     """The one zero between `low`, where p has the sign `side`, and `high`.
 
-    Bisection keeps the bracket, and Newton's guess replaces the midpoint whenever it lies inside.
+    Bisection keeps the bracket, and Newton's guess replaces the midpoint whenever it lies inside. It ends
+    with a correction that is `small`, relative to the root.
     """
     slope, at_low, at_high = derivative(p), value(p, low), value(p, high)
     x = low + (high - low) * at_low / (at_low - at_high)
@@ -55,7 +68,6 @@ def root(p: Quintic, low: float, high: float, side: float) -> float:
             high = x
         change = height / value(slope, x)
         x -= change
-        # Newton's method squares this, to below the polynomial's own error.
-        if abs(change) <= 1e-5 * x and low <= x <= high:
+        if abs(change) <= small * x and low <= x <= high:
             return x
     return high

@@ -7,6 +7,8 @@ POOL = record(
     "capacity notes parked travelling "
     # Progress: the next member to start, free slots, tasks met so far, the pack's task, and its prepared mode.
     "started free met task prepared "
+    # Lanes that hold a member, and those of them that want the pack's task again.
+    "held staying "
     # Steps computed in lanes that held a member, and in all lanes.
     "useful_steps executed_steps "
     # Addresses.

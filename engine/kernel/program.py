@@ -1,23 +1,23 @@
 """A model as the kernel sees it: tables of its modes and events, and generated code for each task."""
 
 import threading
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from saltus.codegen.lowering import Lowering
-from saltus.codegen.source import load_source, write_source
+from saltus.codegen.source import Writer
 from saltus.description.events import Event
 from saltus.description.expressions import ByMode, branches, in_mode, symbols_in
 from saltus.description.model import Model
 from saltus.kernel import layout as at
 from saltus.kernel.layout import Layout
-from saltus.kernel.tasks import ModeTasks, ResetTask
 
 _MODE_TASKS = {
     at.STEP_TASK: "step",
@@ -30,15 +30,10 @@ _MODE_TASKS = {
 
 @dataclass(frozen=True)
 class Unit:
-    """What is compiled together: a mode's tasks, or one reset. `names` are the methods of `tasks()`, by task."""
+    """What is compiled together: a mode's tasks, or one reset. `names` are the tasks' names, by number."""
 
     source: str
     names: Mapping[int, str]
-    tasks: Callable[[Any], object]
-
-    def bodies(self) -> dict[int, Any]:
-        tasks = self.tasks(load_source(self.source))
-        return {task: getattr(tasks, name) for task, name in self.names.items()}
 
 
 class Program:
@@ -72,6 +67,7 @@ class Program:
         }
         self.layout = Layout(
             states=len(model.states),
+            leading=model.metadata.get("leading_states", len(model.states)),
             guards=max(len(self._guards(mode)) for mode in model.modes),
             outputs=len(outputs),
             parameters=len(self.parameters),
@@ -126,25 +122,33 @@ class Program:
         coordinates = lowering.numbers(section.coordinates.values() if section else [])
         (settled,) = lowering.numbers([section.settled if section else sp.false])
         guarded = [graph.zero if event.guard is None else when for event, when in zip(events, whens, strict=True)]
-        functions = {
-            "flow": [rates],
-            "watched_flow": [[*rates, *values]],
-            "inspect": [*common, whens, coordinates, [inside, settled]],
-            # Flow does not enter a mode, so neither the domain nor the events without guards concern it.
-            "inspect_guards": [*common, guarded, coordinates, [graph.one, settled]],
-        }
-        source = write_source(graph, functions, "t, x, p, c, scale=None, slack=None", hoist=True)
-        source += f"MOVING, GUARDS = {moving}, {len(guards)}  # in {self.layout}\n"
-        self.row_count = max(self.row_count, int(self.layout.rows.hoisted) + load_source(source).HOISTED)
+        unguarded = graph.sum_of_products(
+            [when] for event, when in zip(events, whens, strict=True) if event.guard is None
+        )
+        writer, waves = Writer(graph, hoist=True), []
+        for name, results in (("flow", rates), ("watched_flow", [*rates, *values])):
+            # Sines and cosines get a loop of their own, short enough for the processor to overlap its rounds.
+            waves.append(graph.waves(results))
+            writer.add(f"{name}_waves", "t, x, p, c, w", [waves[-1]])
+            writer.add(name, "t, x, p, c, w", [results], {node: f"w[{k}]" for k, node in enumerate(waves[-1])})
+        arguments = "t, x, p, c, scale, slack"
+        writer.add("inspect", arguments, [*common, whens, coordinates, [inside, settled, unguarded]])
+        # Flow does not enter a mode, so neither the domain nor the events without guards concern it.
+        writer.add("inspect_guards", arguments, [*common, guarded, coordinates, [graph.one, settled, graph.zero]])
+        directed = sum(directed for _, directed in guards)
+        source = writer.source(MOVING=moving, GUARDS=len(guards), DIRECTED=directed, WAVES=list(map(len, waves)))
+        source += f"# {self.layout}\n"
+        self.row_count = max(self.row_count, int(self.layout.rows.hoisted) + len(writer.hoisted))
         names = {index * at.TASKS_PER_MODE + kind: name for kind, name in _MODE_TASKS.items()}
-        return Unit(source, names, partial(ModeTasks, self.layout))
+        return Unit(source, names)
 
     def _reset_unit(self, task: int, index: int) -> Unit:
         event = self.events[index]
         lowering = self._lowering(event.mode, list(event.reset.values()))
-        source = write_source(lowering.graph, {"reset": [lowering.numbers(event.reset.values())]}, "t, x, p")
-        source += f"\n\nCHANGED = {[self.model.states.index(state) for state in event.reset]}  # in {self.layout}\n"
-        return Unit(source, {task: "reset"}, partial(ResetTask, self.layout))
+        writer = Writer(lowering.graph)
+        writer.add("reset", "t, x, p", [lowering.numbers(event.reset.values())])
+        source = writer.source(CHANGED=[self.model.states.index(state) for state in event.reset]) + f"# {self.layout}\n"
+        return Unit(source, {task: "reset"})
 
     def _reads(self, expressions: Sequence[sp.Basic], mode: str) -> set[str]:
         """The names that expressions use, directly or through formulas."""
@@ -184,8 +188,10 @@ class Program:
         for mode, own in self.by_mode.items():
             guards, namesakes = self._guards(mode), Counter[str]()
             directed_count = sum(directed for _, directed in guards)
-            modes.append((len(events), len(events) + len(own), len(guards), directed_count, self._still(mode)))
-            for event in own:
+            first, end = len(events), len(events) + len(own)
+            guarded = [*(index for index, event in enumerate(own, first) if event.guard is not None), end]
+            modes.append((first, guarded[0], end, len(guards), directed_count, self._still(mode)))
+            for index, event in enumerate(own, first):
                 watch = (at.NONE, at.NONE, False, False)
                 if event.guard is not None:
                     key, (guard, directed) = (event.name, namesakes[event.name]), _guard(event)
@@ -195,7 +201,8 @@ class Program:
                     watch = (guards.index((guard, directed)), group, directed, self._stoppable(event))
                 name, zeno = model.event_names.index(event.name), number.get(event.zeno or "", at.NONE)
                 status = model.statuses.index(event.name) if event.terminal else at.NONE
-                events.append((name, number[event.target], status, zeno, bool(event.reset), *watch))
+                following = guarded[bisect_right(guarded, index)]
+                events.append((following, name, number[event.target], status, zeno, bool(event.reset), *watch))
         return np.array(modes, at.MODE), np.array(events, at.EVENT)
 
 

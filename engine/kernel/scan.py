@@ -1,15 +1,17 @@
 """What a step's polynomials say: where a guard first crosses, and where an output peaks."""
 
-from math import inf
+from math import inf, sqrt
 
 from saltus.kernel import layout as at
 from saltus.kernel.common import is_armed, trace_row
 from saltus.kernel.jit import Lane, inlined, logic
 from saltus.kernel.layout import Job
-from saltus.kernel.polynomial import Quintic, derivative, powers, root, turns, value
+from saltus.kernel.polynomial import Quintic, derivative, is_monotone, powers, root, turns, value
 
 # In place of a share of the step: nothing to find, or nothing can be said until the step is halved.
 NOWHERE, UNSURE = inf, -1.0
+# Newton's method squares a correction of this size, to below the polynomial's own error.
+FINELY = 1e-5
 
 
 @inlined
@@ -38,41 +40,51 @@ def first_crossing(z: Lane, job: Job, slot: int, directed: bool, band: float, at
 
     With no such crossing, the side is the one at the step's end. A guard's side is the sign that it had when it was
     last outside `band`, or 0 if it has yet to leave. The share is 0 if it never leaves the band before it crosses,
-    and may be just above 1.
+    and above 1 if the crossing is foreseen in the step to come.
     """
     row, b, side = trace_row(job, slot), _coefficients(z, job, slot), z[job.plan.sides + slot]
     if z[row + at.LOOK] == at.UNRESOLVED and not z[row + at.ESTIMATE] <= band:
         return _across_discontinuity(b, z[row + at.MIDDLE], side, directed, band) if at_floor else (UNSURE, side)
 
     doubt = at.SAFETY * z[row + at.ESTIMATE] + at.ROUNDING * (abs(b[2] - b[0]) + abs(b[5] - b[0]))
-    # Which way a guard leaves zero is settled to rounding, and anything else to the tolerance.
-    fine = at.SAFETY * band if abs(b[0]) <= band else max(at.SAFETY * band, z[at.TOLERANCE] * z[at.SCALE])
-    trusted = at_floor or doubt <= fine
-    count, heading = turns(b, 0.5 * band)
-    if count > 1 and not (at_floor or _spread(b) <= fine):
-        return UNSURE, side
-    if not trusted and _weak_near_zero(b, doubt):
-        return UNSURE, side
-
     # One monotone piece, or two that meet at `turn`.
-    p, turn, height = powers(b), 0.0, b[0]
-    if count == 1:
-        turn = root(derivative(p), 0.0, 1.0, heading)
-        height = value(p, turn)
-        if not trusted and abs(height) <= doubt:
+    turn, height = 0.0, b[0]
+    if not is_monotone(b, max(doubt, band)):
+        # Whether a guard leaves zero so as to fire is settled to rounding, and anything else to the tolerance.
+        fine = max(at.SAFETY * band, z[at.TOLERANCE] * z[at.SCALE])
+        shape = b
+        if abs(b[0]) <= band:
+            # It may curve away, as a slide does from rest. A dip within the doubt is then shallower than `fine`.
+            if abs(b[1]) <= doubt < 0.1 * side * b[2] and doubt * doubt <= 10.0 * fine * abs(b[2]):
+                shape = (b[2] / 3.0, b[2] / 1.5, b[2], b[3], b[4], b[5])
+            fine = at.SAFETY * band
+        trusted = at_floor or doubt <= fine
+        count, heading = turns(shape, 0.5 * band)
+        if (count > 1 and not (at_floor or _spread(b) <= fine)) or (not trusted and _weak_near_zero(shape, doubt)):
             return UNSURE, side
-        if side * height < -band and is_armed(side, directed):
-            return (0.0 if side * b[0] <= band else root(p, 0.0, turn, side)), side
-        if abs(height) > band:
-            side = 1.0 if height > 0.0 else -1.0
+        if count == 1:
+            turn = root(derivative(powers(b)), 0.0 if shape[0] == b[0] else 0.1, 1.0, heading, FINELY)
+            height = value(powers(b), turn)
+            if not trusted and abs(height) <= doubt:
+                return UNSURE, side
+            if side * height < -band and is_armed(side, directed):
+                return (0.0 if side * b[0] <= band else root(powers(b), 0.0, turn, side, FINELY)), side
+            if abs(height) > band:
+                side = 1.0 if height > 0.0 else -1.0
 
     if is_armed(side, directed):
         slope, bend = 5.0 * (b[5] - b[4]), 10.0 * (b[5] - 2.0 * b[4] + b[3])
-        beyond = -b[5] / slope
-        if side * slope < -at.SAFETY * band and abs(beyond) <= z[at.REACH] and abs(bend * beyond) < 0.01 * abs(slope):
-            return 1.0 + beyond - bend * beyond * beyond / slope, side
+        if side * slope < -at.SAFETY * band and abs(b[5]) <= z[at.REACH] * abs(slope):
+            per_slope = 1.0 / slope
+            beyond = -b[5] * per_slope
+            if abs(bend * beyond) < 0.01 * abs(slope):
+                return 1.0 + beyond - bend * beyond * beyond * per_slope, side
         if side * b[5] < -band:
-            return (0.0 if max(side * b[0], side * height) <= band else root(p, turn, 1.0, side)), side
+            if max(side * b[0], side * height) <= band:
+                return 0.0, side
+            return root(powers(b), turn, 1.0, side, 0.1 * sqrt(z[at.REACH])), side
+        if side * b[5] > band and side * value(powers(b), 2.0) < 0.0:
+            return max(root(powers(b), 1.0, 2.0, side, 0.1 * sqrt(z[at.REACH])), 1.0 + 2.0 * z[at.REACH]), side
     return NOWHERE, (side if abs(b[5]) <= band else 1.0 if b[5] > 0.0 else -1.0)
 
 
@@ -101,4 +113,4 @@ def peak(z: Lane, job: Job, slot: int, at_floor: bool) -> float:
     # The polynomial only places the peak, where the output is then computed, so its error counts squared.
     if z[row + at.LOOK] == at.UNRESOLVED or count > 1 or (4.0 * z[row + at.ESTIMATE]) ** 2 > fine * spread:
         return UNSURE
-    return root(derivative(powers(b)), 0.0, 1.0, heading) if count == 1 else NOWHERE
+    return root(derivative(powers(b)), 0.0, 1.0, heading, FINELY) if count == 1 else NOWHERE

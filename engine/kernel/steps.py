@@ -28,10 +28,7 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     start, length = z[at.ELAPSED], z[at.NEXT_ELAPSED] - z[at.ELAPSED]
     duration, clock = length * z[at.STEP], max(abs(now(z)), z[at.NEXT_ELAPSED] * z[at.STEP])
     at_floor = duration <= max(FLOOR * pace(z), TIME_FLOOR * clock)
-    if not z[at.ERROR] <= (ERROR_AT_FLOOR if at_floor else 1.0):
-        return _give_up(z, me, notes, job) if at_floor else _halve(z, me, length)
-
-    earliest, first = NOWHERE, at.NONE
+    earliest, first, sure = NOWHERE, at.NONE, z[at.ERROR] <= (ERROR_AT_FLOOR if at_floor else 1.0)
     for slot in range(mode.guard_count):
         row = trace_row(job, slot)
         if z[row + at.LOOK] != at.CLEAR:
@@ -39,11 +36,17 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
             if not at_floor:  # the guard's own motion within the rounding of the time
                 band += abs(z[row + at.END] - z[plan.watched + slot]) * (0.25 * TIME_FLOOR * clock / duration)
             share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor)
-            if share == UNSURE:
-                return _give_up(z, me, notes, job) if at_floor else _halve(z, me, length)
             z[row + at.MIDDLE] = side  # kept there until the step is accepted
-            if share < earliest:
+            if share == UNSURE:
+                sure = False
+            elif share < earliest:
                 earliest, first = share, slot
+    if not sure:
+        if at_floor:
+            return _give_up(z, me, notes, job)
+        # A step that stops at the crossing is checked like any other, and is a better guess than half of this one.
+        if not (0.01 < earliest < 0.9 and z[at.ERROR] * earliest**8 < 1.0):
+            return _halve(z, me, length)
     if earliest < 1.0 - z[at.REACH]:
         if start + earliest * length <= start:
             return _fire_now(z, me, first)
@@ -67,12 +70,13 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
         if z[trace_row(job, slot) + at.LOOK] != at.CLEAR:
             z[plan.sides + slot] = z[trace_row(job, slot) + at.MIDDLE]
     end = z[at.ORIGIN] + z[at.NEXT_ELAPSED] * z[at.STEP]
-    me.resume, me.shift, me.forced, me.length = at.STEP_TASK, 0.0, at.NONE, duration
-    if first != at.NONE and end + (earliest - 1.0) * duration <= z[at.STOP] + window(z, end):
-        me.resume, me.shift, me.forced = at.ARRIVE_TASK, (earliest - 1.0) * duration, first
+    me.resume, me.shift, me.forced, me.length = at.STEP_TASK, 0.0, at.NONE, 0.0
+    me.foreseen = start + earliest * length if earliest > 1.0 + 1.5 * z[at.REACH] else inf
+    if earliest <= 1.0 + 1.5 * z[at.REACH] and end + (earliest - 1.0) * duration <= z[at.STOP] + window(z, end):
+        me.resume, me.shift, me.forced, me.length = at.ARRIVE_TASK, (earliest - 1.0) * duration, first, duration
     elif z[at.STOPS] != 0.0:
         me.resume = at.ARRIVE_TASK
-    me.opening, me.polishes, me.horizon = 1, 0, end + me.shift
+    me.horizon = end + me.shift
     return _next_after_accepting(z, me, notes, job)
 
 
@@ -87,7 +91,14 @@ def _halve(z: Lane, me: Member, length: float) -> int:
 @inlined
 def _fire_now(z: Lane, me: Member, slot: int) -> int:
     """A guard crosses at the step's very start. If no step has been taken since the last instant, that goes on."""
-    me.forced, me.opening, me.polishes, me.length, z[at.SHIFT] = slot, z[at.ELAPSED] > 0.0, 0, 0.0, 0.0
+    me.forced, me.shift, me.length = slot, 0.0, 0.0
+    return _arrive(z, me, z[at.ELAPSED] > 0.0)
+
+
+@inlined
+def _arrive(z: Lane, me: Member, opening: bool) -> int:
+    me.arriving, me.opening, z[at.RESIDUAL] = 1, opening, 0.0 if opening else z[at.RESIDUAL]
+    z[at.SHIFT], z[at.LENGTH], z[at.AIM] = me.shift, me.length, me.forced
     return task_of(me.mode, at.ARRIVE_TASK)
 
 
@@ -116,12 +127,11 @@ def _next_after_accepting(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     if wanted < me.horizon - window(z, me.horizon) - 0.1 * z[at.TOLERANCE] * pace(z):
         z[at.LIMIT], z[at.ALARM], me.aside = (wanted - z[at.ORIGIN]) / z[at.STEP], -inf, plan.outputs
         return task_of(me.mode, at.STEP_TASK)
-    z[at.ALARM], me.aside = wanted, at.NONE
+    z[at.LIMIT], z[at.ALARM], me.aside = me.foreseen, wanted, at.NONE
     # At most samples of a signal nothing jumps, and stepping simply goes on.
     if me.resume == at.STEP_TASK or (plan.sources and me.forced == at.NONE and pass_knot(z, me, notes, job)):
         return task_of(me.mode, at.STEP_TASK)
-    z[at.SHIFT] = me.shift
-    return task_of(me.mode, at.ARRIVE_TASK)
+    return _arrive(z, me, True)
 
 
 @logic

@@ -47,7 +47,7 @@ def time_to_accumulation(z: Lane, me: Member, notes: Notes, job: Job, speed: flo
                 shrink = change / (notes[last + i] - notes[before_last + i])
                 if abs(shrink) <= 0.5 * (1.0 + ratio):
                     z[at.STATE + i] += change * shrink / (1.0 - shrink)
-            me.residual = max(me.residual, depth)
+            z[at.RESIDUAL] = max(z[at.RESIDUAL], depth)
             return float(left)
     for i in range(plan.states):
         notes[before_last + i], notes[last + i] = notes[last + i], z[at.STATE + i]
