@@ -7,6 +7,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import sympy as sp
@@ -16,7 +17,7 @@ import saltus as sl
 from saltus.models import compass_biped
 from saltus.studies import return_map
 
-MEMBERS, REPEATS = 40_000, 5
+MEMBERS, REPEATS = 30_000, 4
 
 
 def five_link() -> sl.Model:
@@ -78,7 +79,9 @@ def against_hand(name: str, target: str) -> None:
     results, best = [None, None], [np.inf, np.inf]
     for _ in range(REPEATS + 1):  # in turn, so that a busy machine slows both; the first round compiles
         for i, model in enumerate(models):
-            results[i], seconds = timed(lambda model=model: return_map(model, starts, crossings=problem.crossings))
+            results[i], seconds = timed(
+                partial(return_map, model, starts, crossings=problem.crossings, start_mode="stick")
+            )
             best[i] = min(best[i], seconds)
     hand, generated = (1e9 * seconds / int(results[0].crossings.sum()) for seconds in best)
     difference = max(float(abs(results[0][key] - results[1][key]).max()) for key in ("theta", "dtheta1", "dtheta2"))

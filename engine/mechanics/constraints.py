@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sympy as sp
 
@@ -21,7 +22,7 @@ class Row:
     slopes: Vector  # ∂velocity/∂q
     mobility: sp.Expr  # Σ jacobian²/diag(M): the order of its velocity per unit impulse
     pin: int | None  # the coordinate, where the row is a constant multiple of a single one
-    gap: sp.Expr | None  # None along the surface
+    gap: Any  # a formula, or None along the surface
 
     @property
     def exact(self) -> bool:
