@@ -86,10 +86,14 @@ class Ensemble:
     def run(self, start: int, stop: int, interrupt: threading.Event | None = None) -> Columns:
         """Run members `start` to `stop` in this thread. Setting `interrupt` raises kernel.cpu.Interrupted soon."""
         values, index = self.members.between(start, stop)
+        varied = {self.variable(name): values[name] for name in (*self.members.arrays, *self.members.drawn)}
+        return varied | self.run_values(values, index, interrupt)
+
+    def run_values(self, values: Mapping[str, Any], index: Any, interrupt: threading.Event | None = None) -> Columns:
+        """Run members whose numbers are all given, unchecked, as a solver does. `index` selects their random draws."""
         chunk = Chunk(self.program, self.orders, len(index), self._for_kernel(values, index))
         self.lane_steps += run_chunk(chunk, interrupt)
-        varied = {self.variable(name): values[name] for name in (*self.members.arrays, *self.members.drawn)}
-        return varied | read_columns(chunk, values)
+        return read_columns(chunk, values)
 
     def _for_kernel(self, values: Mapping[str, Any], index: Any) -> dict[str, Any]:
         settings = self.settings

@@ -78,7 +78,7 @@ def _hidden_jump(model: Model, wrt: tuple[str, ...]) -> str | None:
         for formula in (*own, *(in_mode(value, mode) for s, value in model.definitions.items() if s in used)):
             for surface, below, above in _switches(formula):
                 moves = not moving.isdisjoint(model.dependencies([surface], mode))
-                if moves and not _vanishes(formula.xreplace(above) - formula.xreplace(below), surface):
+                if moves and not _vanishes(sp.S(formula.xreplace(above) - formula.xreplace(below)), surface):
                     return f"{next(iter(below))} in mode {mode!r}"
     return None
 

@@ -45,9 +45,9 @@ def orbit_figures(result: Dataset) -> dict[str, Figure]:
             key=lambda name: name.startswith("initial_") * 2 + (name == "period"),
         )
         figures["orbits"] = _orbits_along(shown, across, names)
-    figure, axes = _unit_circle(values := complex_multipliers(shown))
+    figure, axes, values = _unit_circle(complex_multipliers(shown))
     for stable, colour, text in ((1, BLUE, "stable orbit"), (0, RED, "unstable orbit")):
-        if (own := values[(shown.stable.values == stable) & ~np.isnan(values[:, 0])]).size:
+        if (own := values[(shown.stable.values == stable) & ~np.isnan(values).all(axis=1)]).size:
             axes.plot(
                 own.real.ravel(), own.imag.ravel(), "o", color=colour, ms=7 if len(values) == 1 else 2, label=text
             )
@@ -91,9 +91,9 @@ def branch_figures(result: Dataset) -> dict[str, Figure]:
     figure.legend(handles=keys, loc="outside right center", frameon=False)
 
     first = result.branch.values == 0
-    loci, axes = _unit_circle(values[first])
+    loci, axes, values = _unit_circle(values[first])
     shades = np.repeat(parameter.values[first], values.shape[1])
-    dots = axes.scatter(values[first].real.ravel(), values[first].imag.ravel(), c=shades, s=9)
+    dots = axes.scatter(values.real.ravel(), values.imag.ravel(), c=shades, s=9)
     loci.colorbar(dots, ax=axes, label=label(parameter))
     return {"branch": figure, "multipliers": loci}
 
@@ -153,15 +153,14 @@ def _orbits_along(shown: Dataset, across: str, names: list[str]) -> Figure:
     return figure
 
 
-def _unit_circle(values: Any) -> tuple[Figure, Axes]:
+def _unit_circle(values: Any) -> tuple[Figure, Axes, Any]:
+    """A figure of the circle, and the multipliers to draw on it."""
     figure, axes = new_figure(size=(6.6, 4.8))
     turn = np.linspace(0, 2 * np.pi, 361)
     axes.plot(np.cos(turn), np.sin(turn), color=GREY, lw=1, zorder=0)
-    inside = np.append(values[np.abs(values) <= _WIDEST], [1 + 1j, -1 - 1j])
-    limits = [(part.min() - 0.15, part.max() + 0.15) for part in (inside.real, inside.imag)]
-    axes.set(xlabel="real part", ylabel="imaginary part", aspect="equal", xlim=limits[0], ylim=limits[1])
+    axes.set(xlabel="real part", ylabel="imaginary part", aspect="equal", adjustable="datalim")
     axes.set_title("Floquet multipliers" + f" of modulus up to {_WIDEST:g}" * bool((np.abs(values) > _WIDEST).any()))
-    return figure, axes
+    return figure, axes, np.where(np.abs(values) <= _WIDEST, values, np.nan)
 
 
 def _marker(kind: str) -> dict[str, Any]:

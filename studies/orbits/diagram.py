@@ -121,7 +121,7 @@ class _Sweep(Batch):
 
         # A tangent that grows only in proportion to time shows an exponent of about ln(n)/n.
         doubt = np.maximum(3 * error, 2 * np.log(self.watched) / self.watched)
-        cases = [~lasted, period > 0, exponent > doubt, exponent < -doubt]
+        cases = [~lasted, period > 0, exponent > doubt, (exponent < -doubt) | np.isneginf(exponent)]
         kept = np.where(lasted[:, None, None], orbits[:, -self.keep :], np.nan)
         return {
             **varied,

@@ -9,7 +9,7 @@ import numpy as np
 
 from saltus.description.model import Model
 from saltus.description.names import STATUSES
-from saltus.studies.orbits.shooting import Shooting, Shots, pick
+from saltus.studies.orbits.shooting import FORGOTTEN, Shooting, Shots, pick
 from saltus.values.kinds import Floats
 from saltus.variational.validity import GRAZING, ORDER_DEPENDENT, TIED, differ
 
@@ -18,13 +18,15 @@ ENDINGS = ("at_rest", "no_return", "not_converged", "not_closed")
 CONVERGED = STATUSES.index("converged")
 # Shots at one orbit, halved steps included. From a fair guess it takes five.
 MOST_SHOTS = 60
-# A step cut to less than this share of Newton's has met a minimum of the residual, or an edge of the map.
-SHORTEST_STEP = 2.0**-12
+# A residual that this many shots do not cut to this share has met a minimum, or an edge of the map.
+PATIENCE, PROGRESS = 12, 0.99
 # The computed map jumps by up to this many tolerances where a step is halved, so no smaller residual is promised.
 ROUGHNESS = 100.0
 # Two points this close, relative to their size, are the same: well above the error of either, short of a fold.
 SAME = 1e-6
-# A derivative below the first is rounding. The second times the tolerance is about the engine's least error.
+# The search stalls on its way to a Zeno point, with laps shorter than this share of the integrator's step.
+STALLED_LAP = 1e-3
+# A share below the first is rounding. The second times the tolerance is about the engine's least error.
 ROUNDING, SMALLEST_SIZE = 1e-14, 1e-4
 
 
@@ -119,14 +121,18 @@ def iterate(
         return residual if avoided is None else residual * (1 + 1 / np.linalg.norm(at - avoided[members], axis=1))
 
     active = np.flatnonzero(shots.returned)
-    for left in range(most, -1, -1):
+    earlier = np.full(count, np.inf)
+    for shot in range(most + 1):
         here, image, jacobian = points[active], shots.image[active], shots.jacobian[active, :, :size]
         # Near the roughness of the map, a step that failed to help has nothing left to gain.
         allowed = tolerance * _size(here, guesses[active]) * np.where(share[active] < 1, ROUGHNESS, 1)
         solved[active] = distance(image, here) <= allowed
-        going = ~solved[active] & (share[active] >= SHORTEST_STEP)
+        going = ~solved[active]
+        if shot % PATIENCE == 0:
+            now = merit(here, image, active)
+            going, earlier[active] = going & (now < PROGRESS * earlier[active]), now
         active, here, image, jacobian = active[going], here[going], image[going], jacobian[going]
-        if not (active.size and left):
+        if not active.size or shot == most:
             break
         step = solve_linear(np.eye(size) - jacobian, image - here)
         with np.errstate(all="ignore"):
@@ -136,8 +142,9 @@ def iterate(
                 step /= (1 + (away * step).sum(axis=1) / (gap**2 * (1 + gap)))[:, None]
             trial = here + share[active, None] * step
             # A coordinate that the map sets outright, such as a foot's speed after it sticks, keeps its exact value.
-            set_outright = (distance(jacobian, 0) < ROUNDING) & (share[active, None] == 1)
-            trial = np.where(np.isfinite(trial), np.where(set_outright, image, trial), here)
+            set_outright = (distance(jacobian, 0) < FORGOTTEN) & (share[active, None] == 1)
+            exact = np.where(np.abs(image) < ROUNDING * distance(image, 0)[:, None], 0.0, image)
+            trial = np.where(np.isfinite(trial), np.where(set_outright, exact, trial), here)
             tried = shoot(trial, active)
             better = tried.returned & (merit(trial, tried.image, active) < merit(here, image, active))
         moved = active[better]
@@ -166,7 +173,7 @@ def search(
     status[~shots.returned & (shots.status == CONVERGED)] = code("at_rest")
     status[~shots.returned & (shots.status == code("finished"))] = code("no_return")
     # Laps that shrink to nothing close in on a Zeno point, which is a fixed point of the map and no orbit.
-    status[shots.returned & (shots.time <= SAME * (settings.step or 0))] = code("at_rest")
+    status[shots.returned & (shots.time <= np.where(solved, SAME, STALLED_LAP) * settings.step)] = code("at_rest")
     residual = np.where(shots.returned, distance(shots.image, points), np.nan)
     orbits = Orbits(points, shots, status.astype(np.int16), steps, residual, np.zeros(len(points), np.int64))
     if (found := np.flatnonzero(orbits.converged)).size:

@@ -1,7 +1,7 @@
 """The return map with its derivatives, for a batch of points."""
 
 import copy
-import dataclasses
+import math
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ TOLERANCE = 1e-11
 # Enough for a lap that holds a slow chatter. A member that never returns is then given up in milliseconds.
 EVENTS_PER_CROSSING = 10_000
 # What rounding leaves of a derivative that a reset has wiped out.
-FORGOTTEN = 1e-9
+FORGOTTEN = 1e-11
 
 
 def section_settings(crossings: int, options: Mapping[str, Any]) -> Settings:
@@ -86,6 +86,7 @@ class Shooting:
         check_differentiable(self.tangents, values)
         pilot = Ensemble(self.tangents.model, values, settings)
         self.settings, self.shared = pilot.settings, pilot.members.shared
+        self._ensembles: dict[Any, Ensemble] = {}
 
     def with_crossings(self, crossings: int) -> "Shooting":
         other, most = copy.copy(self), max(self.settings.max_events, EVENTS_PER_CROSSING * crossings)
@@ -110,15 +111,14 @@ class Shooting:
 
         `constants` are numbers or one value for each member, for parameters, `start_time` and `until`.
         """
-        limits = {name: constants[name] for name in ("start_time", "until") if name in constants}
-        values = {name: value for name, value in (self.shared | dict(constants)).items() if name not in limits}
-        values |= dict(zip(self.coordinates, points.T, strict=True))
-        if model is self.model:
-            values = {
-                name: value for name, value in values.items() if name in model.symbols or name in self.coordinates
-            }
-        settings = dataclasses.replace(self.settings, **{"samples": None, **limits, **changes})
-        return Ensemble(model, values, settings).run(0, len(points), interrupt)
+        key = (model, self.settings.crossings, self.settings.max_events, *changes.items())
+        if key not in self._ensembles:  # building one takes longer than running a few members
+            own = dict.fromkeys([*self.coordinates, *map(str, self.model.parameters)], 0.0)
+            settings = self.settings.replace(samples=None, start_time=0.0, until=math.inf, **changes)
+            self._ensembles[key] = Ensemble(model, own, settings)
+        limits = {"start_time": self.settings.start_time, "until": self.settings.until}
+        values = {**self.shared, **limits, **constants, **dict(zip(self.coordinates, points.T, strict=True))}
+        return self._ensembles[key].run_values(values, np.arange(len(points)), interrupt)
 
     def __call__(self, points: Floats, constants: Mapping[str, Any], interrupt: threading.Event | None = None) -> Shots:
         tangents, settings = self.tangents, self.settings

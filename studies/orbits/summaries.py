@@ -51,9 +51,7 @@ def periodic_orbit(result: Dataset) -> str:
     if laps != asked:
         heading += f" None of {asked} was found near the guess; the period and multipliers are for {asked} crossings."
     names = [name for name in (*result.of.values, "period", "friction_demand") if name in orbit]
-    rows = [
-        (name, f"{round(float(orbit[name]), 15) + 0.0:.10g}", orbit[name].attrs.get("units", "1")) for name in names
-    ]
+    rows = [(name, f"{float(orbit[name]):.10g}", orbit[name].attrs.get("units", "1")) for name in names]
     rows = [(name, text, "" if units == "1" else units) for name, text, units in rows]
     rows += [("multiplier", _complex(value), f"modulus {abs(value):.6f}") for value in values if not unknown]
     return f"{heading}{unknown}\n{table(rows)}"

@@ -33,7 +33,8 @@ PREDICTED, GUESSED = 6, 30
 CRITICAL = 1e-2
 # A crossing this shallow, for the orbit's size, is about to be lost.
 SHALLOW = 1e-4
-# The corrector is singular where a doubled branch joins its parent, and gets about this near.
+# The corrector is singular where a doubled branch joins its parent, so it stops with the orbit's halves this far
+# apart. The parameter is then within the square of that.
 JOINED = 1e-4
 # Tangents with a cosine above this, 2° apart, show no bend.
 PARALLEL = 0.9995
@@ -65,13 +66,12 @@ def trace(curve: Curve, start: Point, stride: float, most: int) -> Branch:
         if obstacle in ("limit", "closed", "point_limit"):
             branch.ending = obstacle
             return branch
-        here = points[-1]
-        if distance(here.split, 0) <= JOINED * curve.size:
+        # At a fold or a branch point the tangent itself is barely defined, so the way in is kept too.
+        before, here = points[max(len(points) - 2, 0)], points[-1]
+        if distance(here.split, 0) <= min(4 * JOINED * curve.size, max(distance(p.split, 0) for p in points) / 2):
             branch.marks.append(Mark("period_doubling", len(points) - 1, "joins the orbit of half its period"))
             branch.ending = "period_halving"
             return branch
-        # At a fold or a branch point the tangent itself is barely defined, so the way in is used.
-        before = points[max(len(points) - 2, 0)]
         beyond = _straight_on(curve, here, before) or _round_a_corner(curve, here)
         if beyond is None:
             branch.marks.append(Mark("end", len(points) - 1, f"beyond it: {obstacle}"))
@@ -96,7 +96,9 @@ def _follow_piece(curve: Curve, points: list[Point], longest: float, most: int) 
             here.place + length * np.arange(1, FAN + 1)[:, None] * here.tangent, here.tangent, PREDICTED
         )
         for ahead in fan:
-            if isinstance(ahead, str) or not _continues(here, known, ahead := ahead.heading(here.tangent), length):
+            if isinstance(ahead, str) or not _continues(
+                curve, here, known, ahead := ahead.heading(here.tangent), length
+            ):
                 stride /= FAN
                 break
             # Points that only closed in on an end make way for the next, unless they show a bend.
@@ -116,12 +118,15 @@ def _follow_piece(curve: Curve, points: list[Point], longest: float, most: int) 
     return "point_limit"
 
 
-def _continues(here: Point, known: Point, ahead: Point, length: float) -> bool:
+def _continues(curve: Curve, here: Point, known: Point, ahead: Point, length: float) -> bool:
     """`known` is the latest point of the piece that has multipliers."""
     alike = ahead.unstable == known.unstable or not (ahead.regular and known.regular)
     near = np.linalg.norm(ahead.place - here.place) <= 2 * length
-    straight = ahead.tangent @ here.tangent >= STRAIGHT and ahead.split @ here.split > 0
-    return bool(ahead.sequence == here.sequence and alike and near and straight)
+    straight = ahead.tangent @ here.tangent >= STRAIGHT
+    apart = ahead.split @ here.split > 0 and distance(ahead.split, 0) >= min(
+        JOINED * curve.size, distance(here.split, 0)
+    )
+    return bool(ahead.sequence == here.sequence and alike and near and straight and apart)
 
 
 def _crowded(curve: Curve, earlier: Point, later: Point, longest: float) -> bool:
