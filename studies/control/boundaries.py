@@ -17,6 +17,9 @@ from saltus.studies.control.formulas import Definitions, define, function, named
 from saltus.studies.control.hamiltonian import TAG
 from saltus.values.kinds import Floats
 
+# An equation whose gradient lies within this of the others' repeats them.
+REDUNDANT = 1e-9
+
 
 class Expansion(NamedTuple):
     """c and K = cost + λ·c to the order that Newton's method needs. Derivatives are along (x, t)."""
@@ -50,13 +53,13 @@ class Boundary:
         values, slopes = columns[..., 0, : size + count], np.swapaxes(columns[..., size + count :], -1, -2)
         return Expansion(values[..., :size], slopes[..., :size, :], values[..., size:], slopes[..., size:, :])
 
-    def nearest(self, points: Floats, constants: Mapping[str, float], scale: Floats, rows: slice) -> Floats:
-        """The points moved onto the zeros of some equations, by Gauss-Newton steps in the state; NaN if that fails."""
+    def nearest(self, points: Floats, constants: Mapping[str, float], scale: Floats) -> Floats:
+        """The points moved onto the equations' zeros, by Gauss-Newton steps in the state; NaN if that fails."""
         points = points.copy()
         for _ in range(12):  # quadratic convergence needs fewer, from anywhere that it reaches at all
             values, jacobian, *_ = self.expand(points, constants)
-            slopes = np.nan_to_num(jacobian[:, rows, :-1] * scale, posinf=0, neginf=0)
-            step = (np.linalg.pinv(slopes) @ values[:, rows, None])[..., 0]
+            slopes = np.nan_to_num(jacobian[..., :-1] * scale, posinf=0, neginf=0)
+            step = (np.linalg.pinv(slopes, rtol=REDUNDANT) @ values[..., None])[..., 0]
             points[:, :-1] -= step * scale
             if not (moving := np.abs(step).max(axis=1) > 1e-12).any():
                 break
@@ -98,6 +101,20 @@ def reset_boundary(model: Model, transition: Transition) -> Boundary:
         after = restated(definitions, list(event.reset.values()), event.mode, moved, suffix)
         state |= {x: define(definitions, f"{x.name}_{suffix}", v) for x, v in zip(event.reset, after, strict=True)}
     return Boundary(model, definitions, [*state.values(), first.guard], sp.S.Zero, first.mode)
+
+
+@lru_cache(maxsize=256)
+def guard_surface(model: Model, place: int) -> Boundary:
+    """The equations of the states at which an event can fire: its guard, and a mechanism's closed contacts."""
+    event, definitions = model.events[place], dict(model.definitions)
+    rate, equations = Tangent(definitions, {time: 1, **model.modes[event.mode]}, f"{TAG}rate"), [event.guard]
+    for contact in model.metadata.get("contacts", ()):
+        if event.mode in contact["closed_modes"]:
+            gap = model.symbols[contact["gap"]]
+            equations += [gap, rate(gap)]
+        if event.mode in contact["stick_modes"]:
+            equations.append(model.symbols[contact["slip_velocity"]])
+    return Boundary(model, definitions, equations, sp.S.Zero, event.mode)
 
 
 @lru_cache(maxsize=256)

@@ -14,7 +14,7 @@ from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError
 from saltus.studies.control.boundaries import Transition
 from saltus.studies.control.problem import Problem
-from saltus.studies.control.resets import GUARD, ZERO, Resets, check_events, fires, is_steered, on_guard
+from saltus.studies.control.resets import Resets, check_events, fires, is_steered
 from saltus.studies.control.search import STARTS, TOLERANCE, extremals
 from saltus.studies.control.seeds import draw_nodes, find_scales, mesh
 from saltus.studies.control.segments import NU, Integrator
@@ -59,6 +59,7 @@ def costate_jump(
     random = np.random.default_rng(settings.seed)
     with np.errstate(all="ignore"):  # wild starts overflow
         transition, point, resets = _cross(problem, check_events(model, event), random)
+        rank = resets.rank(transition)
         costate, fibres = _consistent(resets, transition, point, np.array(list(given.values())))
         mode, before = transition.first(problem.model).mode, np.array([*point[:-1], *costate, point[-1], 0, 0])
         before[NU] = Integrator(problem, settings.tolerance, problem.span).at(problem.hamiltonian[mode].rates, before)[
@@ -80,7 +81,7 @@ def costate_jump(
     names = [model.event_names.index(arc.goes.first(model).name) if arc.goes else -1 for arc in arcs]
     variables["next_event_name"] = ("solution", np.array(names), described(model, "", model.event_names))
     variables["next_event_time"] = ("solution", np.array(times), described(model, "event_time"))
-    shape = {"rank": ((), resets.rank(transition)), "fibres": (("fibre", "state"), fibres)}
+    shape = {"rank": ((), rank), "fibres": (("fibre", "state"), fibres)}
     shape |= {f"{name}_set": ((f"{name}_row", f"{name}_column", "state"), chart) for name, chart in pictured.items()}
     attrs = {"model": model.name, "event": transition.first(model).name, "mode_after": transition.target}
     return xr.Dataset({**variables, **shape}, {"state": list(map(str, model.states))}, attrs)
@@ -96,7 +97,7 @@ def _cross(problem: Problem, named: Any, random: np.random.Generator) -> tuple[T
         if event.mode != mode or event.guard is None or event.terminal or event.name not in (named or [event.name]):
             continue
         if not is_steered(model, bare):
-            point = problem.reset(bare).nearest(start[None], constants, size, GUARD)
+            point = problem.surface(bare).nearest(start[None], constants, size)
             *after, guard, _ = problem.reset(bare).values(point, constants)[0]
             on_it = np.abs(point - start).max() <= TYPED * size[0] and abs(guard) <= TYPED
             if on_it and fires(problem, bare, point).all():
@@ -117,14 +118,7 @@ def _cross(problem: Problem, named: Any, random: np.random.Generator) -> tuple[T
 
 def _consistent(resets: Resets, transition: Transition, point: Floats, costate: Floats) -> tuple[Floats, Floats]:
     """The co-state, freed of its rounding along the fibres, and unit vectors that span the fibres."""
-    problem, scale = resets.problem, resets.survey.scale
-    derivative, basis = on_guard(problem.reset(transition).expand(point, problem.constants).jacobian, scale)
-    _, sizes, directions = np.linalg.svd(derivative)
-    if (sizes > ZERO).sum() != resets.rank(transition):
-        raise SaltusError(
-            "The rank of the reset is not constant: it is different at the given state. Move away from it."
-        )
-    fibres = directions[resets.rank(transition) :] @ basis.T
+    scale, fibres = resets.survey.scale, resets.fibres(transition, point)
     along = fibres @ (costate * scale)
     units = fibres * scale / np.linalg.norm(fibres * scale, axis=1, keepdims=True)
     if np.linalg.norm(along) > TYPED * np.linalg.norm(costate * scale):
@@ -140,15 +134,17 @@ def _solutions(
     resets: Resets, came: tuple[Transition, Floats], freedom: int, random: np.random.Generator
 ) -> Iterator[tuple[float, float, SingleArc, Floats]]:
     """The time of the next reset, the residual, the equations and the nodes of each solution."""
-    problem, survey = resets.problem, resets.survey
+    problem = resets.problem
     after = problem.reset(came[0]).values(
         np.append(came[1][: len(problem.start)], problem.start_time), problem.constants
     )
     route = Route(came[0].target, tuple(after[:-2]))
-    scales = find_scales(problem, survey, route.modes)
+    scales = find_scales(resets, route)
     segments = mesh(scales, problem.span / 2, 1)
     # A next reset that forgets less than this one leaves a continuum of co-states.
-    options = [goes for goes in resets.leaving(route.mode) if resets.forgets(goes) >= freedom] if freedom else [None]
+    options: list[Transition | None] = [None]
+    if freedom:
+        options = [t for t in resets.leaving(route.mode) if len(resets.fibres(t, resets.points[t][0])) >= freedom]
     if not options:
         raise SaltusError(
             f"This reset forgets {freedom} directions, and no reset that can follow forgets as many, so the next one "

@@ -6,7 +6,7 @@ co-states are not unique and a target that fixes them is redundant.
 
 import numpy as np
 
-from saltus.studies.control.segments import NU, H
+from saltus.studies.control.segments import NU, H, T
 from saltus.studies.control.shooting import Linearised, Shooting
 from saltus.values.kinds import Floats
 
@@ -17,43 +17,47 @@ STRETCH = 2.0
 # An arc shorter than this share of the horizon is two resets merging, which is a solution with fewer.
 SHORTEST = 1e-5
 # A start is given up when this many steps have not halved its sum of squares.
-PATIENCE = 8
+PATIENCE = 10
+# A step may multiply the sum of squares by this. Newton's method cuts across curved valleys that descent crawls along:
+# on a pendulum's swing-up, seven times as many starts converge.
+OVERSHOOT = 1e3
+# The weight of the pull towards minima. On the ball with ten resets, six times as many starts converge with it.
+CAUTION = 3.0
 
 
 def polish(shooting: Shooting, nodes: Floats, goal: float, iterations: int, damping: float) -> tuple[Floats, Floats]:
-    """The nodes that each start reached, and its largest scaled residual: NaN where it could not be integrated."""
+    """The best nodes of each start, and their largest scaled residual: NaN where it could not be integrated."""
 
     def linearised(nodes: Floats) -> tuple[Linearised, Floats]:
         residual, own, previous = equations = shooting.linearise(nodes)
         # Zero times the Jacobian's sum passes on its NaN.
         return equations, (residual**2).sum(axis=(1, 2)) + 0 * (own + previous).sum(axis=(1, 2, 3))
 
-    nodes, errors = nodes.copy(), np.full(len(nodes), np.nan)
-    active, dampings = np.arange(len(nodes)), np.full(len(nodes), damping)
+    reached, errors = nodes.copy(), np.full(len(nodes), np.nan)
+    nodes, active, dampings = nodes.copy(), np.arange(len(nodes)), np.full(len(nodes), damping)
     current, squares = linearised(nodes)
-    best, waited = squares.copy(), np.zeros(len(nodes))
+    least, waited = squares.copy(), np.zeros(len(nodes))
     for iteration in range(iterations + 1):
-        errors[active] = _error(shooting, nodes[active], current.residual) + 0 * squares
-        apart = nodes[active][:, shooting.firsts[:-1], H] * shooting.segments > SHORTEST * shooting.problem.span
-        going = (errors[active] > goal) & (dampings < MOST_DAMPING) & (waited < PATIENCE) & apart.all(axis=1)
+        now = _error(shooting, nodes, current.residual) + 0 * squares
+        record = ~(errors[active] <= now)
+        reached[active[record]], errors[active[record]] = nodes[record], now[record]
+        apart = nodes[:, shooting.firsts[:-1], H] * shooting.segments > SHORTEST * shooting.problem.span
+        going = (now > goal) & (dampings < MOST_DAMPING) & (waited < PATIENCE) & apart.all(axis=1)
         if iteration == iterations or not going.any():
             break
         if not going.all():
-            active, dampings, squares, best, waited = (a[going] for a in (active, dampings, squares, best, waited))
-            current = Linearised(*(part[going] for part in current))
-        trial = _moved(shooting, nodes[active], _step(current, dampings))
-        tried, reached = linearised(trial)
-        better = reached < squares * GROW
-        dampings = np.maximum(dampings * np.where(reached < squares, DOWN, UP), LEAST_DAMPING)
-        for old, new in zip((*current, squares), (*tried, reached), strict=True):
-            old[better] = new[better]
-        nodes[active[better]] = trial[better]
-        halved = squares < best / 2
-        best, waited = np.where(halved, squares, best), np.where(halved, 0, waited + 1)
-    return nodes, errors
-
-
-GROW, DOWN, UP = 1.0, 0.1, 10.0
+            kept = (nodes, active, dampings, squares, least, waited, *current)
+            nodes, active, dampings, squares, least, waited, *parts = (array[going] for array in kept)
+            current = Linearised(*parts)
+        trial = _moved(shooting, nodes, _step(_downhill(shooting, current), dampings))
+        tried, outcome = linearised(trial)
+        taken = outcome < squares * OVERSHOOT
+        dampings = np.maximum(dampings * np.where(outcome < squares, 0.1, np.where(taken, 1, 100)), LEAST_DAMPING)
+        for old, new in zip((nodes, squares, *current), (trial, outcome, *tried), strict=True):
+            old[taken] = new[taken]
+        halved = squares < least / 2
+        least, waited = np.where(halved, squares, least), np.where(halved, 0, waited + 1)
+    return reached, errors
 
 
 def _error(shooting: Shooting, nodes: Floats, residual: Floats) -> Floats:
@@ -63,6 +67,15 @@ def _error(shooting: Shooting, nodes: Floats, residual: Floats) -> Floats:
     errors[:, shooting.p] /= sizes[:, None]
     errors[:, NU] /= sizes**2
     return errors.max(axis=1)
+
+
+def _downhill(shooting: Shooting, equations: Linearised) -> Linearised:
+    """The jump in H at a reset is the cost's derivative by the reset's time. Adding to its curvature turns Newton's
+    step towards descent, and as the addition vanishes with the jump, convergence stays quadratic.
+    """
+    residual, own = equations.residual, equations.own.copy()
+    own[:, shooting.firsts[1:-1], NU, T] += CAUTION * np.abs(residual[..., NU]).max(axis=1, keepdims=True)
+    return Linearised(residual, own, equations.previous)
 
 
 def _step(equations: Linearised, dampings: Floats) -> Floats:

@@ -84,7 +84,7 @@ def optimal_control(
         plans = []
         for count in counts:
             for route in usable.routes(count):
-                scales = find_scales(problem, usable.survey, route.modes)
+                scales = find_scales(usable, route)
                 plans.append((count, route, scales, mesh(scales, problem.span, count + 1)))
         found = {count: Findings([], [], Counter()) for count in counts}
         for count, route, scales, segments in plans:

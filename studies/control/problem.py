@@ -16,7 +16,7 @@ from saltus.ensemble.columns import Columns
 from saltus.ensemble.ensemble import Ensemble
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError, suggest
-from saltus.studies.control.boundaries import Boundary, Transition, reset_boundary, target_boundary
+from saltus.studies.control.boundaries import Boundary, Transition, guard_surface, reset_boundary, target_boundary
 from saltus.studies.control.formulas import function
 from saltus.studies.control.hamiltonian import TAG, Hamiltonian
 from saltus.values.kinds import as_number
@@ -61,6 +61,9 @@ class Problem:
 
     def reset(self, transition: Transition) -> Boundary:
         return reset_boundary(self.model, transition)
+
+    def surface(self, transition: Transition) -> Boundary:
+        return guard_surface(self.model, transition.events[0])
 
     def run(self, model: Model, values: Mapping[str, Any], **options: Any) -> Columns:
         """One batch of a model derived from this problem's. Members that are not finite must be left out."""

@@ -10,7 +10,7 @@ from saltus.description.derivatives import Tangent
 from saltus.description.expressions import time
 from saltus.description.model import Model
 from saltus.errors import SaltusError, suggest
-from saltus.studies.control.boundaries import Transition
+from saltus.studies.control.boundaries import REDUNDANT, Transition
 from saltus.studies.control.formulas import Function, function, named
 from saltus.studies.control.hamiltonian import TAG
 from saltus.studies.control.problem import Problem
@@ -21,7 +21,6 @@ from saltus.values.kinds import Floats
 ZERO = 1e-5
 # Each route is a search of its own.
 MOST_ROUTES = 128
-GUARD = slice(-1, None)
 
 
 class Resets:
@@ -79,23 +78,26 @@ class Resets:
             transition = self._unseen[mode].pop(0)
             times = np.broadcast_to(survey.times[:, None], (*survey.paths.shape[:2], 1))
             points = np.concatenate([survey.paths, times], axis=-1)[:, len(survey.times) // 2][:: len(times) // BEST]
-            points = problem.reset(transition).nearest(points, problem.constants, survey.scale, GUARD)
+            points = problem.surface(transition).nearest(points, problem.constants, survey.scale)
             if (valid := fires(problem, transition, points)).any():
                 self.points[transition] = points[valid]
         return [transition for transition in self.points if transition.first(problem.model).mode == mode]
 
     def include(self, transition: Transition, points: Floats) -> None:
-        """Let a transition have a rank, even if no run from the start meets it."""
+        """Take a transition's rank at these points too, whether or not any run meets it."""
         self._given[transition] = points
 
-    def forgets(self, transition: Transition) -> int:
-        """The dimension of the reset's fibres."""
-        return self._singular_values(transition, self.points[transition][:1]).size - self.rank(transition)
+    def fibres(self, transition: Transition, point: Floats) -> Floats:
+        """The directions along the guard that the reset forgets, as orthonormal rows in scaled states."""
+        jacobian = self.problem.reset(transition).expand(point, self.problem.constants).jacobian
+        derivative, basis = _along(jacobian[:-1], jacobian[-1:], self.survey.scale)
+        _, sizes, directions = np.linalg.svd(derivative)
+        return directions[(sizes > ZERO).sum() :] @ basis.T
 
     def rank(self, transition: Transition) -> int:
         """The rank of the reset on its guard, which must be the same all over the part that runs reach."""
         if transition not in self._ranks:
-            points = (self._given | self.points)[transition]
+            points = np.concatenate([known[transition] for known in (self._given, self.points) if transition in known])
             sizes = self._singular_values(transition, points)
             ranks = (sizes > ZERO).sum(axis=1)
             rank = self._ranks[transition] = int(ranks.max())
@@ -109,13 +111,16 @@ class Resets:
                     raise SaltusError(
                         f"The rank of the reset of {transition.first(model).name!r} is not constant: it is {rank} on "
                         f"most of the guard, and lower near {where}. The jump conditions need a constant rank. "
-                        "Keep the event away from there with when=, or split it into events of constant rank."
+                        "Keep the event away from there with when=, or leave it out of events=[...]."
                     )
         return self._ranks[transition]
 
     def _singular_values(self, transition: Transition, points: Floats) -> Floats:
-        jacobian = self.problem.reset(transition).expand(points, self.problem.constants).jacobian
-        return np.linalg.svd(on_guard(jacobian, self.survey.scale)[0], compute_uv=False)
+        problem = self.problem
+        reset, surface = (
+            b.expand(points, problem.constants) for b in (problem.reset(transition), problem.surface(transition))
+        )
+        return np.linalg.svd(_along(reset.jacobian[:, :-1], surface.jacobian, self.survey.scale)[0], compute_uv=False)
 
     def _singularity(self, transition: Transition, points: Floats, rank: int) -> Floats | None:
         """Samples miss a singular point, as v = 0 is for v ← −v³. So follow the least singular value downhill.
@@ -129,7 +134,7 @@ class Resets:
         previous = np.full(len(points), np.nan)
         while len(points):
             around = (points[:, None] + offsets).reshape(-1, len(scale) + 1)
-            around = problem.reset(transition).nearest(around, problem.constants, scale, GUARD)
+            around = problem.surface(transition).nearest(around, problem.constants, scale)
             sizes = self._singular_values(transition, around)[:, rank - 1].reshape(len(points), -1)
             points, least, slopes = around[:: len(offsets)], sizes[:, 0], (sizes[:, 1:] - sizes[:, :1]) / nudge
             near = (np.abs(points - origins)[:, :-1] <= np.maximum(scale, np.abs(origins[:, :-1]) * 1.01)).all(axis=1)
@@ -148,15 +153,15 @@ def fires(problem: Problem, transition: Transition, points: Floats) -> np.ndarra
     return (_firing(problem.model, transition.events[0])(values) > 0).all(axis=-1) & np.isfinite(points).all(axis=-1)
 
 
-def on_guard(jacobian: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """The reset's derivative along the guard, and an orthonormal basis of the guard as columns, in scaled states.
+def _along(reset: Floats, surface: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """From Jacobians by (x, t): the reset's derivative along a surface, and the surface's basis, in scaled states.
 
-    `jacobian` is that of (Δ, g) along (x, t). A guard in time alone has all of the state space for its tangent.
+    A guard in time alone has all of the state space for its tangent.
     """
-    jacobian = np.nan_to_num(jacobian[..., :-1] * scale, posinf=0, neginf=0)
-    normal = jacobian[..., -1:, :]
-    basis = np.swapaxes(np.linalg.svd(normal)[2][..., int(normal.any()) :, :], -1, -2)
-    return jacobian[..., :-1, :] / scale[:, None] @ basis, basis
+    reset, surface = (np.nan_to_num(item[..., :-1] * scale, posinf=0, neginf=0) for item in (reset, surface))
+    _, sizes, directions = np.linalg.svd(surface)
+    basis = np.swapaxes(directions[..., (sizes > REDUNDANT * sizes[..., :1]).sum(axis=-1).max() :, :], -1, -2)
+    return reset / scale[:, None] @ basis, basis
 
 
 def check_events(model: Model, events: object) -> tuple[str, ...] | None:

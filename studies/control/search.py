@@ -22,7 +22,11 @@ STARTS, TOLERANCE = 2048, 1e-11
 # Starts share their reset times in groups of this many, of which the one that misses least goes on to be polished.
 VARIANTS = 32
 # The search only has to tell extremals apart: its integration tolerance, the residual it stops at, and its steps.
-ROUGH, NEAR, ITERATIONS = 1e-8, 1e-6, 60
+ROUGH, NEAR, ITERATIONS = 1e-7, 1e-5, 60
+# Low, as the first step is exact for linear dynamics with the resets' times held.
+DAMPING = 1e-5
+# Further rounds of starts, as multiples of the first, are shot while a new extremal is likelier than this.
+ROUNDS, UNSEEN = np.array([1, 1, 2]), 0.08
 # Extremals whose scaled states and times agree to this are one.
 SAME = 1e-3
 # A polished residual is integration error, summed over some dozens of steps and grown along a segment.
@@ -78,24 +82,33 @@ def extremals(
     random: np.random.Generator,
 ) -> tuple[Shooting, Floats, Floats] | None:
     """The distinct solutions that drawn nodes lead to, on a finer mesh, and their residuals."""
-    width, groups, reached = 2 * len(problem.start) + 3, -(-(problem.settings.samples or STARTS) // VARIANTS), []
+    width, groups = 2 * len(problem.start) + 3, -(-(problem.settings.samples or STARTS) // VARIANTS)
     batch = max(BATCH // ((sum(segments) + 1) * width * max(width, VARIANTS)), 1)
-    for first in range(0, groups, batch):
-        nodes = draw((min(batch, groups - first), VARIANTS))
-        shooting = equations(segments, nodes[:, 0], ROUGH)
-        nodes, errors = polish(shooting, _shot(shooting, nodes, random), NEAR, ITERATIONS, damping=1e-4)
-        tally.update(polished=len(nodes), converged=int((errors <= NEAR).sum()), failed=int(np.isnan(errors).sum()))
-        reached.append(nodes[errors <= NEAR])
-    if not len(nodes := np.concatenate(reached)):
+    reached, hits = np.empty((0, sum(segments) + 1, width)), np.empty(0)
+    for wanted in groups * ROUNDS:
+        for first in range(0, wanted, batch):
+            nodes = draw((min(batch, wanted - first), VARIANTS))
+            shooting = equations(segments, nodes[:, 0], ROUGH)
+            nodes, errors = polish(shooting, _shot(shooting, nodes, random), NEAR, ITERATIONS, DAMPING)
+            tally.update(polished=len(nodes), converged=int((errors <= NEAR).sum()), failed=int(np.isnan(errors).sum()))
+            if len(nodes := nodes[errors <= NEAR]):
+                reached = np.concatenate([reached, nodes])
+                kept, hits = _distinct(shooting, reached, np.append(hits, np.ones(len(nodes))))
+                reached = reached[kept]
+        # The share of extremals that were reached just once estimates the chance that a further start finds a new one
+        # (Good and Turing). One more is counted, so that a handful of hits is never enough.
+        if (hits == 1).sum() + 1 <= UNSEEN * hits.sum():
+            break
+    if not len(reached):
         return None
-    segments, nodes = _refined(shooting, nodes[_distinct(shooting, nodes)])
+    segments, nodes = _refined(shooting, reached)
     shooting = equations(segments, nodes, problem.settings.tolerance)
     nodes, errors = polish(shooting, nodes, 10 * problem.settings.tolerance, ITERATIONS, damping=1e-12)
     good = errors <= RESIDUAL_PER_TOLERANCE * problem.settings.tolerance
     tally["unpolished"] += int((~good).sum())
     if not good.any():
         return None
-    kept = np.flatnonzero(good)[_distinct(shooting, nodes[good])]
+    kept = np.flatnonzero(good)[_distinct(shooting, nodes[good], hits[good])[0]]
     return shooting, nodes[kept], errors[kept]
 
 
@@ -109,19 +122,21 @@ def _shot(shooting: Shooting, nodes: Floats, random: np.random.Generator) -> Flo
     return nodes[np.arange(groups), defects.argmin(axis=1)]
 
 
-def _distinct(shooting: Shooting, nodes: Floats) -> list[int]:
-    """One of each. Co-states are not compared, as those of states that cannot be steered are arbitrary."""
+def _distinct(shooting: Shooting, nodes: Floats, hits: Floats) -> tuple[list[int], Floats]:
+    """One of each, and its sum of hits. Co-states are not compared: those of states beyond control are free."""
     halves = nodes.copy()
     halves[..., H] /= 2
     states = np.concatenate([nodes[:, :-1, shooting.x], shooting.shoot(halves)[..., shooting.x]], axis=1)
     marks = np.hstack(
         [(states / shooting.scales.state).reshape(len(nodes), -1), nodes[:, :-1, T] / shooting.problem.span]
     )
-    left, kept = np.flatnonzero(np.isfinite(marks).all(axis=1)), []
+    left, kept, sums = np.flatnonzero(np.isfinite(marks).all(axis=1)), [], []
     while len(left):
+        same = np.abs(marks[left] - marks[left[0]]).max(axis=1) <= SAME
         kept.append(left[0])
-        left = left[np.abs(marks[left] - marks[left[0]]).max(axis=1) > SAME]
-    return kept
+        sums.append(hits[left[same]].sum())
+        left = left[~same]
+    return kept, np.array(sums)
 
 
 def _refined(shooting: Shooting, nodes: Floats) -> tuple[list[int], Floats]:

@@ -21,17 +21,24 @@ GROWTH, TURN = 3.0, 2.0
 MOST_UNKNOWNS = 3000
 
 
-def find_scales(problem: Problem, survey: Survey, modes: Sequence[str]) -> Scales:
+def find_scales(resets: Resets, route: Route) -> Scales:
     """Linearise the Hamiltonian flow at the survey's best states, and check that the cost is convex there.
 
     The scale of cost is that at which a co-state moves the states by their own scale within one arc, or more if the
     running cost of the states demands it.
     """
+    problem, survey, modes = resets.problem, resets.survey, route.modes
     n, scale, hamiltonian = len(survey.scale), survey.scale, problem.hamiltonian
+    for transition in set(route.transitions):  # a reset may lie further off than the target
+        scale = np.maximum(
+            scale, np.median(np.abs(resets.points[transition][: BEST // 4, :-1] - problem.start), axis=0)
+        )
     reach, stiffness, paces = [], [], []
     for mode in dict.fromkeys(modes):
-        inside = survey.modes == list(problem.model.modes).index(mode)
-        members, samples = (a[: 4 * BEST : 4] for a in np.nonzero(inside if inside.any() else survey.modes >= 0))
+        # Where only wild runs reach a mode, the good runs' states in other modes are the better guide.
+        good = survey.modes[: 4 * BEST]
+        inside = good == list(problem.model.modes).index(mode)
+        members, samples = (a[: 4 * BEST : 4] for a in np.nonzero(inside if inside.any() else good >= 0))
         points = np.concatenate([survey.paths[members, samples], np.zeros((len(members), n))], axis=1)
         values = problem.constants | {"time": survey.times[samples]}
         _check_convex(problem, mode, values | named(hamiltonian.phase, points))
@@ -94,7 +101,9 @@ def draw_nodes(
     """
     problem, survey, groups = resets.problem, resets.survey, shape[0]
     n, arcs = len(problem.start), len(segments)
-    shares = random.dirichlet(np.full(arcs, 2.0), groups)  # 2: arcs of next to no length are seldom wanted
+    # From very uneven arcs to nearly equal ones, which are the only good guess where there are many.
+    shares = random.gamma(10 ** random.uniform(0.2, 1.5, (groups, 1)), size=(groups, arcs))
+    shares /= shares.sum(axis=1, keepdims=True)
     times = problem.start_time + problem.span * np.cumsum(shares, axis=1)
     pools = [*(resets.points[transition] for transition in route.transitions), _arrivals(problem, survey, route)]
     ends = np.stack([pool[random.integers(len(pool), size=shape)] for pool in pools], axis=2)
@@ -130,5 +139,5 @@ def _arrivals(problem: Problem, survey: Survey, route: Route) -> Floats:
     ends[:, -1] = problem.until
     if not problem.equations:
         return ends
-    moved = problem.target(route.modes[-1]).nearest(ends, problem.constants, survey.scale, slice(None))
+    moved = problem.target(route.modes[-1]).nearest(ends, problem.constants, survey.scale)
     return np.where(np.isfinite(moved), moved, ends)

@@ -9,7 +9,7 @@ from saltus.studies.control.admissible import admissible
 from saltus.studies.control.boundaries import Transition
 from saltus.studies.control.newton import polish
 from saltus.studies.control.problem import Problem
-from saltus.studies.control.search import ITERATIONS, NEAR, ROUGH
+from saltus.studies.control.search import DAMPING, ITERATIONS, NEAR, ROUGH
 from saltus.studies.control.second_order import null_space
 from saltus.studies.control.segments import NU, H, T
 from saltus.studies.control.shooting import Linearised, Scales, Shooting, blank, dense
@@ -115,6 +115,6 @@ def _chart(arc: SingleArc, nodes: Floats) -> Floats | None:
     starts = np.tile(nodes, (grid.size // len(held), 1, 1))
     starts[:, 0, np.add(held, arc.n)] += grid.reshape(-1, len(held)) * widths[held]
     arc.columns[0, np.add(held, arc.n)] = 0
-    reached, errors = polish(arc, starts, NEAR, ITERATIONS, damping=1e-4)
+    reached, errors = polish(arc, starts, NEAR, ITERATIONS, DAMPING)
     good = (errors <= NEAR) & (arc.clear(reached) if arc.goes else True)
     return np.where(good[:, None], reached[:, 0, arc.p], np.nan).reshape(CHART_POINTS, -1, arc.n)

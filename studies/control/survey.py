@@ -26,7 +26,7 @@ from saltus.values.kinds import Floats
 MEMBERS = 1024
 # Each input is a sum of this many half waves over the horizon, with a size anywhere in these powers of ten.
 WAVES, SIZES = 4, (-3, 4)
-# The runs that come closest to solving the problem, and so set its scales.
+# How many runs set the scales, and how many points each pool of starts holds.
 BEST = 48
 SAMPLES = 17
 # The firings of each run that are looked at: several instants, each of several events.
@@ -65,29 +65,35 @@ class Survey:
     def __init__(self, problem: Problem, random: np.random.Generator) -> None:
         self.problem, model = problem, problem.model
         self.times = np.linspace(problem.start_time, problem.until, SAMPLES)
-        columns = self._run(random)
+        levels = random.uniform(*SIZES, MEMBERS)
+        self._columns = columns = self._run(levels, random)
         if ((columns["status"] == STATUSES.index("outside_domain")) & (columns["time"] == problem.start_time)).all():
             raise SaltusError(f"The start is outside the domain of the model {model.name!r}. Correct the values.")
         ends = np.stack([columns[name] for name in (*map(str, model.states), "time")], axis=-1)
-        order = self._ranking(ends, columns[COST.name], columns["status"] == STATUSES.index("finished"))
+        finished = columns["status"] == STATUSES.index("finished")
+        misses = problem.target(next(iter(model.modes))).values(ends, problem.constants)
+        misses, costs = misses[:, :-1], misses[:, -1] + columns[COST.name]
+        typical = _typical(levels, misses, costs, finished)
+        self.scale = self._scale(typical)
+        sizes = np.median(np.abs(misses[typical]), axis=0) + np.finfo(float).tiny
+        merit = 2 * _ranks(np.linalg.norm(misses / sizes, axis=1)) * bool(problem.equations) + _ranks(costs)
+        order = np.lexsort((merit, -ends[:, -1], ~finished))
         self._columns = {name: column[order] for name, column in columns.items()}
         self.ends, self.paths = ends[order], self._states("trajectory")
         self.modes = self._columns["trajectory_mode"]
-        self.scale = self._scale()
         self.before: dict[Transition, list[Floats]] = defaultdict(list)
         self.followers: dict[Route, list[tuple[int, list[Floats]]]] = defaultdict(list)
         self.openings: dict[Route, tuple[int, ...]] = {}
         self._read_logs()
 
-    def _run(self, random: np.random.Generator) -> dict[str, np.ndarray]:
+    def _run(self, levels: Floats, random: np.random.Generator) -> dict[str, np.ndarray]:
         problem, model = self.problem, self.problem.model
         values = dict(zip(map(str, model.states), problem.start, strict=True))
         values |= {COST.name: 0, LATEST.name: 0, f"{TAG}start": problem.start_time, f"{TAG}span": problem.span}
-        common = random.uniform(*SIZES, MEMBERS)
         for u in model.inputs:
             low, high = problem.bounds.get(u, (-math.inf, math.inf))
             # Inputs of one model tend to be of one size, within a factor of ten.
-            size = 10 ** (common + random.uniform(-1, 0, MEMBERS))
+            size = 10 ** (levels + random.uniform(-1, 0, MEMBERS))
             size = np.minimum(size, (high - low) * random.uniform(0, 1, MEMBERS))
             for wave in range(WAVES):
                 values[f"{TAG}{u}_{wave}"] = size * random.normal(size=MEMBERS) + np.clip(0, low, high) * (wave == 0)
@@ -99,25 +105,18 @@ class Survey:
             **{"times": self.times, "record_events": LOGGED, "max_events": 8 * LOGGED},
         )
 
-    def _ranking(self, ends: Floats, cost: Floats, finished: np.ndarray) -> np.ndarray:
-        """Finished runs first, by their ranks in cost and in missing each equation of the target, free of units."""
-        problem = self.problem
-        *misses, final_cost = problem.target(next(iter(problem.model.modes))).values(ends, problem.constants).T
-        ranks = [np.argsort(np.argsort(item, kind="stable")) for item in (cost + final_cost, *np.abs(misses))]
-        return np.lexsort((np.sum(ranks, axis=0), -ends[:, -1], ~finished))
-
     def _states(self, prefix: str) -> Floats:
         return np.stack([self._columns[f"{prefix}_{state}"] for state in self.problem.model.states], axis=-1)
 
-    def _scale(self) -> Floats:
-        """How far each state moves in the best runs, or has to move to reach the target."""
+    def _scale(self, runs: np.ndarray) -> Floats:
+        """How far each state moves in these runs, or has to move to reach the target."""
         problem = self.problem
-        moved = np.sqrt(np.mean(np.nan_to_num(self.paths[:BEST] - problem.start) ** 2, axis=1))
+        moved = np.sqrt(np.mean(np.nan_to_num(self._states("trajectory")[runs] - problem.start) ** 2, axis=1))
         scale = np.median(moved, axis=0)
         if problem.equations:
             target, even = problem.target(next(iter(problem.model.modes))), np.ones(len(scale))
             start = np.append(problem.start, problem.until)[None]
-            aim = target.nearest(start, problem.constants, even, slice(None))[0, :-1]
+            aim = target.nearest(start, problem.constants, even)[0, :-1]
             scale = np.fmax(scale, np.abs(aim - problem.start))
         # A state that stays still in those runs, or nearly, is taken to be like the others.
         moves = scale > DRIFT * scale.max()
@@ -156,6 +155,24 @@ class Survey:
             else:
                 self.followers[route].append((member, passed))
         self.starts = [route for route in self.followers if not route.transitions] or [first]
+
+
+def _typical(levels: Floats, misses: Floats, costs: Floats, finished: np.ndarray) -> np.ndarray:
+    """The runs whose inputs have about the size that the problem calls for.
+
+    That is the size in the cheapest runs, or the least that most of the way closes each of the target's equations.
+    """
+    cheapest = np.lexsort((costs, ~finished))[: BEST // 4]
+    wanted = [np.median(levels[cheapest])]
+    calm = np.median(misses[np.argsort(levels)[:BEST]], axis=0)
+    for closed in (misses * calm < 0.25 * calm**2).T:
+        if (closed := closed & finished).any():
+            wanted.append(np.sort(levels[closed])[: BEST // 4].mean())
+    return np.argsort(np.abs(levels - max(wanted)))[:BEST]
+
+
+def _ranks(numbers: Floats) -> np.ndarray:
+    return np.argsort(np.argsort(numbers, kind="stable"))
 
 
 def _instants(times: Sequence[float], count: int) -> Iterator[tuple[float, list[int]]]:
