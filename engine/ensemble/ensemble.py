@@ -143,7 +143,10 @@ class Ensemble:
     def _start_mode(self) -> str:
         model, mode = self.model, self.settings.start_mode
         if mode is None and self.settings.crossings and model.section:
-            mode = next((event.target for event in model.events if event.name == model.section.event), None)
+            targets = list(dict.fromkeys(e.target for e in model.events if e.name == model.section.event))
+            if len(targets) > 1 and next(iter(model.modes)) not in targets:
+                raise SaltusError(f"The section leads to the modes {', '.join(targets)}. Choose one with start_mode=.")
+            mode = targets[0] if len(targets) == 1 else None
         if mode is not None and mode not in model.modes:
             raise SaltusError(f"start_mode is {mode!r}, which the model lacks. {suggest(mode, model.modes)}")
         return mode or next(iter(model.modes))
