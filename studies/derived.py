@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from saltus.campaign.merging import Conclusion
 from saltus.campaign.run import RunOptions, run_ensemble
 from saltus.description.model import Model
 from saltus.ensemble.ensemble import Ensemble
@@ -25,8 +26,6 @@ from saltus.studies.summaries import ensemble_summary, table
 
 # A summary lists at most this many cells, evenly spread.
 _MOST_ROWS = 12
-
-Conclusion = Callable[[xr.Dataset], xr.Dataset]
 
 
 def checked_options(
@@ -50,7 +49,7 @@ def changed(how: RunOptions, **changes: Any) -> RunOptions:
 
 
 def run_study_ensemble(ensemble: Ensemble, how: RunOptions, conclude: Conclusion) -> xr.Dataset:
-    result = run_ensemble(ensemble, how)
+    result = run_ensemble(ensemble, how, conclude)
     return result if "shard" in result.attrs else concluded(result, conclude, how.out)
 
 

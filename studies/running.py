@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from xarray import Dataset
+
 import saltus
 from saltus.storage.files import PathLike, as_path, check_destination, result_path, save, stored_attributes
 from saltus.studies.files.catalogue import find_study
@@ -63,12 +65,14 @@ def merge_study(
     *paths: PathLike, out: PathLike | None = None, overwrite: bool = False, figures: bool = True, format: str = "png"
 ) -> Report:
     """Join the shards of a run as `saltus.merge` does, and write the result's figures."""
-    format, result = check_format(format), saltus.merge(*paths, out=out, overwrite=overwrite)
-    path = result_path(paths[0]) if out is None else as_path(out)
-    if conclude := kind_of(result).conclude:
-        from saltus.studies.derived import concluded
+    from saltus.studies.derived import concluded
 
-        result = concluded(result, resolve(conclude), path)
+    def conclude(members: Dataset) -> Dataset:
+        return resolve(name)(members) if (name := kind_of(members).conclude) else members
+
+    format, result = check_format(format), saltus.merge(*paths, out=out, overwrite=overwrite, conclude=conclude)
+    path = result_path(paths[0]) if out is None else as_path(out)
+    result = concluded(result, conclude, path)  # if `saltus.merge` alone had joined them
     drawn = save_figures(draw(result), path, format, overwrite) if figures else ()
     return Report(result, summarize(result), (path, *drawn))
 

@@ -1,6 +1,6 @@
 """From parts to a result, and how far a result has got. Neither needs the model, and neither runs anything."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,9 @@ from saltus.errors import SaltusError
 from saltus.storage.atomic import publishing
 from saltus.storage.files import PathLike, as_path, check_destination, load, open_result, result_path, stored_attributes
 from saltus.storage.streaming import Layout, write_members
+
+# A study's last step, from the result of all its members to the result with their statistics.
+Conclusion = Callable[[xr.Dataset], xr.Dataset]
 
 _MOST_LISTED = 20
 
@@ -65,10 +68,13 @@ def status(*paths: PathLike) -> Status:
     return _progress(outs[0], parts, layout, plan)
 
 
-def merge(*paths: PathLike, out: PathLike | None = None, overwrite: bool = False) -> xr.Dataset:
+def merge(
+    *paths: PathLike, out: PathLike | None = None, overwrite: bool = False, conclude: Conclusion | None = None
+) -> xr.Dataset:
     """Join the parts that shards left for a path into its result, and remove them. A gap is refused.
 
     Shards that wrote to different paths are named together and need `out`. Parts of other paths than `out` stay.
+    `studies.merge_study` gives `conclude`, and so adds the statistics of a study such as `basins`.
     """
     outs, parts = _locate(paths)
     if out is None and len(outs) > 1:
@@ -85,7 +91,7 @@ def merge(*paths: PathLike, out: PathLike | None = None, overwrite: bool = False
             raise SaltusError(f"The parts have gaps, so nothing was merged. {progress}")
         parts.remove_result_drafts()
         check_disk(0 if plan else layout.size * layout.member_bytes, out)
-        assemble(parts, layout, plan, out, overwrite)
+        assemble(parts, layout, plan, out, overwrite, conclude)
     Parts([folder_of(out)], parts.identity).remove()
     return load(out)
 
@@ -107,7 +113,9 @@ def is_finished(out: Path, layout: Layout) -> bool:
     )
 
 
-def assemble(parts: Parts, layout: Layout, plan: TallyPlan | None, out: Path, overwrite: bool) -> None:
+def assemble(
+    parts: Parts, layout: Layout, plan: TallyPlan | None, out: Path, overwrite: bool, conclude: Conclusion | None
+) -> None:
     """Write the result from sound parts that cover all members, holding one part at a time."""
     out.parent.mkdir(parents=True, exist_ok=True)
     scratch = folder_of(out) if folder_of(out).is_dir() else None
@@ -119,6 +127,12 @@ def assemble(parts: Parts, layout: Layout, plan: TallyPlan | None, out: Path, ov
             for _, record in parts.contents():
                 total.add_record(record)
             summary_dataset(layout, total).to_netcdf(draft, engine="netcdf4")
+        if conclude:  # before the file appears, or a kill would leave one that looks finished and is not
+            with publishing(draft, overwrite=True) as second, load(draft) as members:
+                if (whole := conclude(members)) is members:
+                    draft.replace(second)
+                else:
+                    whole.to_netcdf(second, engine="netcdf4")
 
 
 def _locate(paths: Sequence[PathLike]) -> tuple[list[Path], Parts | None]:

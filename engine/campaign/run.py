@@ -13,7 +13,7 @@ import xarray as xr
 from saltus.campaign.chunks import FEWEST_MEMBERS, Chunk, Planner, Span, members_in, shard_spans
 from saltus.campaign.clusters import Cluster
 from saltus.campaign.joining import Joiner
-from saltus.campaign.merging import assemble, is_finished
+from saltus.campaign.merging import Conclusion, assemble, is_finished
 from saltus.campaign.parts import Parts, folder_of, identity_of
 from saltus.campaign.progress import Progress
 from saltus.campaign.resources import check_disk, check_memory
@@ -74,7 +74,8 @@ def _shard(given: Any) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def run_ensemble(ensemble: Ensemble, options: RunOptions) -> xr.Dataset:
+def run_ensemble(ensemble: Ensemble, options: RunOptions, conclude: Conclusion | None = None) -> xr.Dataset:
+    """`conclude` is applied to a result on its way to a file, and is otherwise left to the caller."""
     if options.out is None and options.summary is None:
         return _gathered(ensemble, options)
     layout, plan = _layout(ensemble), None
@@ -83,7 +84,7 @@ def run_ensemble(ensemble: Ensemble, options: RunOptions) -> xr.Dataset:
         given = {ensemble.variable(name): ("member", array) for name, array in ensemble.members.arrays.items()}
         layout, plan = plan_summary(dataclasses.replace(layout, frame=layout.frame.assign(given)), options.summary)
     run = _Run(Task(ensemble, plan), layout.member_bytes, options)
-    return _tallied(run, layout, plan) if plan and options.out is None else _kept(run, layout, options.out)
+    return _tallied(run, layout, plan) if plan and options.out is None else _kept(run, layout, options.out, conclude)
 
 
 def _layout(ensemble: Ensemble) -> Layout:
@@ -167,7 +168,7 @@ def _tallied(run: _Run, layout: Layout, plan: TallyPlan) -> xr.Dataset:
     return summary_dataset(layout, total)
 
 
-def _kept(run: _Run, layout: Layout, out: Path) -> xr.Dataset:
+def _kept(run: _Run, layout: Layout, out: Path, conclude: Conclusion | None) -> xr.Dataset:
     options, plan = run.options, run.task.plan
     parts = Parts([folder_of(out)], identity_of(layout.frame.attrs))
     spans = shard_spans(layout.size, run.block, *options.shard) if options.shard else [(0, layout.size)]
@@ -182,7 +183,7 @@ def _kept(run: _Run, layout: Layout, out: Path) -> xr.Dataset:
     missing = parts.missing(spans)
     if options.shard is None:
         parts.remove_result_drafts()
-    needed = members_in(missing) + (0 if options.shard else layout.size)
+    needed = members_in(missing) + (0 if options.shard else layout.size * (2 if conclude else 1))
     check_disk(plan.disk_bytes(needed) if plan else needed * layout.member_bytes, out)
     if options.overwrite:
         parts.discard_others()
@@ -193,7 +194,7 @@ def _kept(run: _Run, layout: Layout, out: Path) -> xr.Dataset:
         _fill(run, parts, missing, members_in(spans))
         if options.shard:
             return _shard_note(layout, options.shard, spans)
-        assemble(parts, layout, plan, out, options.overwrite)
+        assemble(parts, layout, plan, out, options.overwrite, conclude)
     except RunError as error:
         error.args = (f"{error} {kept}",)
         raise

@@ -128,6 +128,18 @@ def test_a_full_disk_is_named_and_loses_nothing(drop, out, assert_same, members_
     assert not members_run
 
 
+def test_a_file_appears_only_with_its_studys_conclusion(drop, out):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    drop(out=out, shard="0/1")
+    with pytest.raises(KeyboardInterrupt):
+        sl.merge(out, conclude=interrupted)
+    assert not sl.status(out).finished
+    sl.merge(out, conclude=lambda members: members.assign(total=members.events.sum()))
+    assert sl.load(out).total == drop().events.sum()
+
+
 def test_what_cannot_fit_is_refused_at_once_with_its_size(drop, out, members_run, monkeypatch):
     with pytest.raises(sl.SaltusError, match=r"needs \d+ TB of memory.*out="):
         drop(samples=10**12)
