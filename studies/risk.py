@@ -61,7 +61,7 @@ def risk(
     |---|---|
     | `outcome` | the status or statuses that count; by default every terminal event |
     | `exceeds` | {state or output: limit}: a magnitude that reaches its limit ends the run as `<name>_exceeded` |
-    | `pooled` | axes whose cells are trials, such as one of records; with one member a cell, those of starts and signals |
+    | `pooled` | axes whose cells are trials; with one member a cell, by default those of starts and of signals |
     | `confidence` | the level of the intervals |
 
     docs/risk.md describes the result.

@@ -133,8 +133,8 @@ def _to_precision(
                 break
         if needed * ensemble.members.cells > MOST_SAMPLES:
             raise SaltusError(
-                f"A precision of {precision:g} takes about {needed * ensemble.members.cells:.2g} members, and the limit "
-                f"is {MOST_SAMPLES:.2g}. Ask for less, or give samples= with summary=True."
+                f"A precision of {precision:g} takes about {needed * ensemble.members.cells:.2g} members, and the "
+                f"limit is {MOST_SAMPLES:.2g}. Ask for less, or give samples= with summary=True."
             )
         samples = min(needed, 8 * samples)
     while True:

@@ -43,11 +43,10 @@ def figures(result: Dataset) -> dict[str, Figure]:
     shares = {name: ends_of(result.sel(outcome=name), "fraction") for name in occurring(result)}
     note = interval_note(result["fraction"].attrs.get("confidence"))
     drawn["fractions"] = shares_figure(shares, colours, "fraction", note)
-    if result["orbit_shape"].any():
+    if result["orbit_shape"].any() and result.sizes["orbit_point"] > 1:
         drawn["attractors"] = _attractors(result, colours)
-    if "uncertainty_exponent" in result.variables and np.isfinite(result["uncertainty_exponent"]).any():
-        if result["uncertainty_exponent"].size == 1:
-            drawn["boundary"] = _boundary(result.squeeze([d for d in result["uncertainty_exponent"].dims]))
+    if (fit := result.get("uncertainty_exponent")) is not None and fit.size == 1 and np.isfinite(fit).all():
+        drawn["boundary"] = _boundary(result.squeeze(list(fit.dims)))
     along = [name for name in ("basin_entropy", "uncertainty_exponent", "perturbation") if name in result.variables]
     if along := [name for name in along if _varies_along_one(result[name])]:
         drawn["measures"] = _measures(result, along, colours)

@@ -14,6 +14,7 @@ from saltus.studies.figures.estimates import ends_of, interval_note, shares_figu
 from saltus.studies.figures.maps import outcome_map, positions_along, thinned, value_map
 from saltus.studies.figures.style import BLUE, GREEN, GREY, ORANGE, RED, new_figure, outcome_legend, panels
 from saltus.studies.friction.margin import conclude
+from saltus.studies.outcomes import count_flags
 
 _DARK = "#222222"
 _MARGIN = "friction margin, μ − demand"
@@ -35,7 +36,8 @@ def figures(result: Dataset) -> dict[str, Figure]:
             )
             if "peak_place" in result.variables:
                 drawn["peak"] = _flag_map(piece["peak_place"], "the demand peaks")
-            drawn["endings"] = _flag_map(piece["status"], "with sticking enforced")
+            if len(count_flags(piece["status"])) > 1:
+                drawn["endings"] = _flag_map(piece["status"], "with sticking enforced")
         else:
             drawn["margin"] = _curves(result.squeeze(), swept[0]) if swept else _bars(result)
     if "slip_probability" in result.variables:
@@ -94,8 +96,9 @@ def _demand_maps(result: Dataset) -> Figure:
     figure.set_size_inches(13.5, 3.8)
     for axes, (name, words) in zip(grid, names.items(), strict=True):
         finite = result[name].values[np.isfinite(result[name].values)]
-        top = np.quantile(finite, 0.98) if len(finite) else 1.0
-        value_map(axes, result[name].clip(None, top), words)
+        # Near a loss of load, demands grow without bound.
+        top = min(finite.max(), 5 * np.median(finite)) if len(finite) else 1.0
+        value_map(axes, result[name].clip(None, top), words + f", up to {top:.3g}" * bool((result[name] > top).any()))
     return figure
 
 

@@ -94,7 +94,11 @@ def colour_legend(figure: Figure, colours: Mapping[str, str], title: str | None 
     """A legend of coloured patches to the right of the panels."""
     patches = [Patch(facecolor=colour, edgecolor="#444444", linewidth=0.4) for colour in colours.values()]
     texts = [plain(text) for text in colours]
-    figure.legend(patches, texts, title=title, loc="outside right center", frameon=False, alignment="left")
+    columns = max(1, math.ceil(len(texts) / (3.6 * figure.get_figheight())))  # as many as its height takes
+    figure.set_figwidth(figure.get_figwidth() + 2 * (columns - 1))
+    figure.legend(
+        patches, texts, title=title, loc="outside right center", frameon=False, alignment="left", ncols=columns
+    )
 
 
 def outcome_legend(figure: Figure, flags: DataArray, title: str = "outcome") -> None:

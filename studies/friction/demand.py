@@ -30,7 +30,8 @@ _DEPTH = 20
 def check_contacts(model: Model, values: Mapping[Any, Any]) -> None:
     if not (contacts := models.rough_contacts(model)):
         raise SaltusError(
-            f"The model {model.name!r} has no contact with friction. Build it from a Mechanism whose Contact has friction=."
+            f"The model {model.name!r} has no contact with friction. "
+            "Build it from a Mechanism whose Contact has friction=."
         )
     steady = {symbol for symbol in model.parameters if not isinstance(values.get(symbol.name), PerEvent)}
     for contact in contacts:
@@ -47,7 +48,7 @@ class Gauge:
 
     def __init__(self, model: Model, values: Mapping[Any, Any], settings: Settings, locate: bool = False) -> None:
         self.model, self.contacts = model, models.rough_contacts(model)
-        self.own_outputs = [models.impact_angle(index) for index in range(len(self.contacts))]
+        self.own_outputs = [models.ENDED, *map(models.impact_angle, range(len(self.contacts)))]
         self.own_outputs += [contact[key] for contact in self.contacts for key in ("force_angle", "painleve_ratio")]
         self.wanted = tuple(settings.outputs or ())
 
@@ -62,7 +63,10 @@ class Gauge:
         )
         statuses = self.measuring.model.statuses
         self._status = np.array([model.statuses.index(name) for name in statuses], FLAG)
-        self._mode = np.array([list(model.modes).index(name) for name in self.measuring.model.modes], FLAG)
+        ends, modes = models.last_strikes(model), self.measuring.model.modes
+        self._mode = np.array([list(model.modes).index(ends[m].mode if m in ends else m) for m in modes], FLAG)
+        self._ending = np.array([model.statuses.index(ends[m].name) if m in ends else -1 for m in modes], FLAG)
+        self._lifted = np.array([name.startswith("lift_off") for name in statuses])
         self._grip = np.array([GRIPS.index(name if name in GRIPS[3:] else STICKS) for name in statuses], FLAG)
 
     def angles(
@@ -76,16 +80,22 @@ class Gauge:
         # An impact that could only stick by pulling takes the member out of the sticking model's domain.
         pulled = (grip == GRIPS.index("outside_domain")) & (columns["events"] > 0)
         angles[1][:, pulled], grip[pulled] = np.pi / 2, GRIPS.index(STICKS)
-        if "lift_off" in self.model.statuses:  # at once, before any flow was seen
-            lifted = self._status[columns["status"]] == self.model.statuses.index("lift_off")
-            angles[0][:, lifted & ~angles.any(axis=(0, 1))] = np.pi / 2
+        # Nor does any friction hold a contact that must stay closed, once its load is gone.
+        lifted = self._lifted[columns["status"]] & ~(angles[0] >= _TANGENT).any(axis=0)
+        angles[0][:, lifted] = np.pi / 2
         angles[..., grip != GRIPS.index(STICKS)] = np.nan
         return columns, angles, grip
 
     def measure(self, members: Members, span: tuple[int, int], interrupt: threading.Event | None) -> Columns:
         """The columns of the sticking motion and of its demand, in which all but the margin is free of μ."""
         columns, angles, grip = self.angles(members, span, interrupt)
-        found = {"grip": grip, "status": self._status[columns["status"]], "mode": self._mode[columns["mode"]]}
+        ending = self._ending[columns["mode"]]
+        found = {
+            "grip": grip,
+            "status": np.where(ending < 0, self._status[columns["status"]], ending),
+            "time": np.where(ending < 0, columns["time"], _kept_time(columns, models.ENDED)),
+            "mode": self._mode[columns["mode"]],
+        }
         demands, leans = ratios(angles), [_largest(columns, contact["painleve_ratio"]) for contact in self.contacts]
         with np.errstate(divide="ignore"):
             found["painleve_bound"] = np.where(grip == GRIPS.index(STICKS), 1 / np.max(leans, axis=0), np.nan)
@@ -129,7 +139,7 @@ class Gauge:
         at_end = (place == 0) & ((columns[f"max_{models.RISEN}"] > 0) | (rows.max(axis=0) >= _TANGENT))
         place[at_end] = models.PLACES.index("before_event")
         place[np.isnan(angles).any(axis=(0, 1))] = 0
-        rise = columns[f"min_{models.RISE}"] + columns[f"max_{models.RISE}"]  # one of them is its start, zero
+        rise = _kept_time(columns, models.RISE)
         when = np.where(place == models.PLACES.index("in_flow"), (rise + columns["time"]) / 2, columns["time"])
         found = {"peak_place": place, "peak_time": np.where(place > 0, when, np.nan)}
         if len(self.contacts) > 1:
@@ -144,6 +154,11 @@ def ratios(angles: Floats) -> Floats:
 def _largest(columns: Columns, output: str) -> Floats:
     """A member that ends at its start has no extremes."""
     return np.nan_to_num(np.maximum(np.abs(columns[f"min_{output}"]), np.abs(columns[f"max_{output}"])))
+
+
+def _kept_time(columns: Columns, output: str) -> Floats:
+    """An output that is set once. One of its extremes is its start, zero."""
+    return np.asarray(columns[f"min_{output}"] + columns[f"max_{output}"])
 
 
 def _run(

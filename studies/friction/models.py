@@ -4,6 +4,7 @@ Demands are held as angles from the normal, which unlike force ratios have no po
 """
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,14 +12,15 @@ from typing import Any
 import sympy as sp
 
 from saltus.description.events import Event
-from saltus.description.expressions import time
+from saltus.description.expressions import ByMode, in_mode, time
 from saltus.description.model import Model
+from saltus.mechanics.transitions import INDETERMINATE
 from saltus.mechanics.variants import without_slip
 
 # Where a demand peaks. Each but the first is a terminal event of `peak_model`, with the prefix PEAK.
 PLACES = ("unknown", "impact", "after_event", "in_flow", "before_event")
 PEAK = "saltus_peak_"
-RISE, RISEN = "saltus_rise", "saltus_risen"
+RISE, RISEN, ENDED = "saltus_rise", "saltus_risen", "saltus_ended"
 # The states added here are stored times this power of two, so that they never count toward a member's size.
 _TINY = sp.Rational(1, 2**60)
 
@@ -57,22 +59,51 @@ def memory_of(variant: Model, model: Model) -> Mapping[str, float]:
     return {state.name: 0.0 for state in variant.states[len(model.states) :]}
 
 
+def last_strikes(model: Model) -> dict[str, Event]:
+    """Terminal events that come in place of an impact, as `double_support` does, each under the name of a mode.
+
+    Friction decides whether they happen, so their impulses count. Outputs are not read after a terminal event, so in
+    `demand_model` each leads to its mode, in which nothing moves, and ENDED keeps the time.
+    """
+    if model.section and model.section.period is not None:
+        return {}  # a stroboscope would go on counting crossings there
+    model = without_slip(model)
+    names = {impact["event"] for contact in rough_contacts(model) for impact in contact["impacts"]}
+    places = {(event.mode, event.guard) for event in model.events if event.name in names and event.guard is not None}
+    ends = [event for event in model.events if event.terminal and (event.mode, event.guard) in places]
+    return {f"saltus_ended{index}": event for index, event in enumerate(ends) if event.name != INDETERMINATE}
+
+
 @lru_cache(maxsize=32)
 def demand_model(model: Model) -> Model:
     """Each contact's `impact_angle` is the largest angle of an impulse so far."""
-    model = without_slip(model)
-    contacts, events = rough_contacts(model), list(model.events)
+    model, ends = without_slip(model), last_strikes(model)
+    contacts, peaks = rough_contacts(model), defaultdict[str, dict[sp.Symbol, sp.Expr]](dict)
     for index, contact in enumerate(contacts):
         held = _held(impact_angle(index))
         for impact in contact["impacts"]:
-            peak = sp.Max(held, _TINY * sp.atan(sp.Abs(model.symbols[impact["impulse_ratio"]])), evaluate=False)
-            events = [
-                dataclasses.replace(event, reset={**event.reset, held: peak})
-                if event.name == impact["event"]
-                else event
-                for event in events
-            ]
-    return _with_memory(model, [impact_angle(index) for index in range(len(contacts))], events=events)
+            angle = sp.atan(sp.Abs(model.symbols[impact["impulse_ratio"]]))
+            peaks[impact["event"]][held] = sp.Max(held, _TINY * angle, evaluate=False)
+    of_guard = {(event.mode, event.guard): peaks[event.name] for event in model.events if event.name in peaks}
+    modes = {id(event): mode for mode, event in ends.items()}
+
+    def measured(event: Event) -> Event:
+        if id(event) in modes:
+            reset = {**of_guard[event.mode, event.guard], _held(ENDED): _TINY * time}
+            return dataclasses.replace(event, reset={**event.reset, **reset}, target=modes[id(event)], terminal=False)
+        return dataclasses.replace(event, reset={**event.reset, **peaks[event.name]}) if event.name in peaks else event
+
+    def extended(value: ByMode) -> ByMode:
+        copies = {mode: in_mode(value, event.mode) for mode, event in ends.items()}
+        return {**value, **copies} if isinstance(value, Mapping) else value
+
+    stopped = model.replace(
+        modes={**model.modes, **dict.fromkeys(ends, dict.fromkeys(model.states, sp.S.Zero))},
+        definitions={symbol: extended(value) for symbol, value in model.definitions.items()},
+        outputs={name: extended(value) for name, value in model.outputs.items()},
+    )
+    memory = [ENDED, *map(impact_angle, range(len(contacts)))]
+    return _with_memory(stopped, memory, events=list(map(measured, model.events)))
 
 
 @lru_cache(maxsize=32)
