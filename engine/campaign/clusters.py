@@ -37,6 +37,8 @@ class Cluster:
 
     @classmethod
     def of(cls, given: Any) -> "Cluster":
+        if isinstance(given, cls):
+            return given
         if given is None:
             return cls("given", {"target": client}) if (client := _active_client()) else cls("threads")
         if hasattr(given, "submit") or hasattr(given, "scheduler_address"):

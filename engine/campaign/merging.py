@@ -102,14 +102,20 @@ def is_finished(out: Path, layout: Layout) -> bool:
         return False
     if not (reasons := differences(layout.frame.attrs, attrs)):
         with open_result(out) as stored:
-            if "summary" in attrs or all(
-                name in stored.variables and list(stored[name].shape) == [*layout.shape.values(), *item["shape"]]
-                for name, item in layout.columns.items()
-            ):
+            if "summary" in attrs or all(_is_stored(stored, layout, name) for name in layout.columns):
                 return True
     raise SaltusError(
         f"{out} already exists, and differs from this study in {', '.join(reasons or ['its variables'])}. "
         "Choose another name, or give overwrite=True (--overwrite)."
+    )
+
+
+def _is_stored(stored: xr.Dataset, layout: Layout, name: str) -> bool:
+    column = layout.columns[name]
+    if name not in stored.variables or list(stored[name].shape) != [*layout.shape.values(), *column["shape"]]:
+        return False
+    return all(
+        stored[dim].variable.equals(layout.frame[dim].variable) for dim in column["dims"] if dim in layout.frame.coords
     )
 
 

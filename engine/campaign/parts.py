@@ -6,6 +6,7 @@ processes can share the folder without locks, which the file systems of clusters
 
 import contextlib
 import hashlib
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -31,9 +32,14 @@ _MEANINGS = {
 }
 
 
-def identity_of(attrs: Mapping[str, Any]) -> str:
-    """A result's attributes hold everything that decides it."""
-    return hashlib.sha256(repr(sorted(_digests(attrs).items())).encode()).hexdigest()[:16]
+def identity_of(manifest: Mapping[str, Any]) -> str:
+    """A hash of all that is known of a result beforehand, which includes everything that decides it."""
+
+    def digest(array: np.ndarray | np.generic) -> Any:
+        plain = array.dtype.kind in "OU" or not array.ndim
+        return array.tolist() if plain else hashlib.sha256(array.tobytes()).hexdigest()
+
+    return hashlib.sha256(json.dumps(manifest, default=digest, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def differences(attrs: Mapping[str, Any], others: Mapping[str, Any]) -> list[str]:
@@ -78,7 +84,7 @@ class Parts:
             reasons = ""
             with contextlib.suppress(SaltusError):
                 theirs = Parts(self.folders, identity).manifest()["layout"]["frame"]["attrs"]
-                reasons = f" (it differs in {', '.join(differences(attrs, theirs))})"
+                reasons = f" (it differs in {', '.join(differences(attrs, theirs) or ['its variables'])})"
             raise SaltusError(
                 f"{self.folder} holds parts of a different study{reasons}. Choose another output, restore the study "
                 "to resume it, or give overwrite=True (--overwrite) to discard those parts."
@@ -105,7 +111,7 @@ class Parts:
         for folder in self.folders:
             with contextlib.suppress(DamagedRecord):
                 manifest = read_record(folder / f"{self.identity}.study.npz")
-                if identity_of(manifest["layout"]["frame"]["attrs"]) == self.identity:
+                if identity_of(manifest) == self.identity:
                     return manifest
         raise SaltusError(f"The record of the study in {self.folder} is damaged. Run it, or any one shard, again.")
 

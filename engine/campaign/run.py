@@ -170,7 +170,8 @@ def _tallied(run: _Run, layout: Layout, plan: TallyPlan) -> xr.Dataset:
 
 def _kept(run: _Run, layout: Layout, out: Path, conclude: Conclusion | None) -> xr.Dataset:
     options, plan = run.options, run.task.plan
-    parts = Parts([folder_of(out)], identity_of(layout.frame.attrs))
+    manifest = {"layout": layout.to_data(), "plan": plan and vars(plan)}
+    parts = Parts([folder_of(out)], identity_of(manifest))
     spans = shard_spans(layout.size, run.block, *options.shard) if options.shard else [(0, layout.size)]
     if not options.overwrite:
         if is_finished(out, layout):
@@ -189,7 +190,6 @@ def _kept(run: _Run, layout: Layout, out: Path, conclude: Conclusion | None) -> 
         parts.discard_others()
     kept = f"Finished work is kept in {parts.folder}: run the same command again to resume."
     try:
-        manifest = {"layout": layout.to_data(), "plan": plan and vars(plan)}
         parts.begin(manifest, options.shard and options.shard[1])
         _fill(run, parts, missing, members_in(spans))
         if options.shard:

@@ -33,7 +33,8 @@ class Layout:
         return sum(np.dtype(item["dtype"]).itemsize * math.prod(item["shape"]) for item in self.columns.values())
 
     def to_data(self) -> dict[str, Any]:
-        return {"frame": self.frame.to_dict(data="array"), "shape": self.shape, "columns": self.columns}
+        frame = self.frame.drop_attrs(deep=False).to_dict(data="array") | {"attrs": self.frame.attrs}  # arrays stay so
+        return {"frame": frame, "shape": self.shape, "columns": self.columns}
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> "Layout":

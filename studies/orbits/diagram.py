@@ -12,7 +12,7 @@ from saltus.description.model import Model
 from saltus.ensemble.columns import FLAG, Columns
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError
-from saltus.storage.files import PathLike, check_destination, save
+from saltus.storage.files import PathLike
 from saltus.studies.orbits.batches import Batch, split_options
 from saltus.studies.orbits.lyapunov import STRETCHES, hides_a_phase, largest_exponent
 from saltus.studies.orbits.newton import SAME, distance, multipliers, search
@@ -53,19 +53,19 @@ def bifurcation_diagram(
     """
     if options.get("shard") is not None:
         raise SaltusError("A diagram compares its members with each other, so it cannot run as shards. Drop shard.")
-    how, options = split_options(options)
-    if out is not None:
-        check_destination(out, overwrite)
+    how, options = split_options({**options, "out": out, "overwrite": overwrite})
     transient, keep = as_count(transient, "transient", 0), as_count(keep, "keep", 2)
     crossings = as_count(crossings, "crossings", max(2 * keep, 2 * (STRETCHES + 1)))
     settings = section_settings(1, {"tolerance": TOLERANCE, **{k: v for k, v in options.items() if v is not None}})
     sweep = _Sweep(model, values, settings, transient, crossings, keep)
-    result = run_ensemble(sweep, how)
-    if {*sweep.members.arrays, *sweep.members.drawn} <= {*sweep.assignment.starts, "start_time", "until"}:
-        result = result.assign(_coexisting(result, sweep.assignment.starts))
-    if out is not None:
-        save(result, out, overwrite)
-    return result
+    only_starts = {*sweep.members.arrays, *sweep.members.drawn} <= {*sweep.assignment.starts, "start_time", "until"}
+
+    def conclude(result: xr.Dataset) -> xr.Dataset:
+        if "attractors" in result.variables or not only_starts:
+            return result
+        return result.assign(_coexisting(result, sweep.assignment.starts))
+
+    return conclude(run_ensemble(sweep, how, conclude))
 
 
 class _Sweep(Batch):

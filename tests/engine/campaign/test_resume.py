@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import sympy as sp
 
 import saltus as sl
 from saltus.campaign import merging, resources
@@ -177,6 +178,22 @@ def test_shards_in_different_places_may_overlap(drop, tmp_path, assert_same, opt
     with pytest.raises(sl.SaltusError, match="2 different studies"):
         sl.merge(*paths, out=tmp_path / "all.nc")
     assert_same(sl.merge(*paths[:3], out=tmp_path / "all.nc"), drop(**options))
+
+
+def test_signals_and_labels_pass_through_shards(out, assert_same):
+    x, u = sp.symbols("x u")
+    model, times = sl.Model("sum", [x], modes={"flow": {x: u}}, inputs=[u]), np.linspace(0, 1, 99)
+
+    def run(last, **options):
+        records = sl.Axis([sl.Signal(times, times), sl.Signal(times, [*times[1:], last])], labels=["a", "b $c"])
+        return sl.simulate(model, {"x": sl.Axis([1, 2], labels=[10, 20]), "u": records}, until=1, step=0.1, **options)
+
+    run(1.0, out=out, shard="0/2")
+    with pytest.raises(sl.SaltusError, match="data files"):
+        run(1.5, out=out, shard="1/2")
+    run(1.0, out=out, shard="1/2")
+    assert_same(sl.merge(out), run(1.0))
+    assert_same(run(1.0, out=out), run(1.0))
 
 
 def test_more_shards_than_members(drop, out, assert_same):
