@@ -17,6 +17,7 @@ $(VENV)/.installed: pyproject.toml | $(VENV)/bin/python
 demo: $(VENV)/.installed
 	mkdir -p results
 	$(VENV)/bin/saltus run biped-basin --out results/biped-basin.nc --overwrite
+	$(VENV)/bin/saltus run biped-compare --out results/biped-compare.nc --overwrite
 
 test: $(VENV)/.with-test
 	$(VENV)/bin/python -m pytest -q -n auto --maxprocesses 4

@@ -23,7 +23,7 @@ _CROSSING = 3
 
 @dataclass
 class Assessment:
-    """Rows are members. Those that are not compared have NaN."""
+    """Rows are members. Those that are not compared have NaN, unless the theory fails as a whole."""
 
     standing: Any
     deviation: Floats  # x − ᾱ
@@ -81,7 +81,10 @@ class Theory:
             deviation[own] = seen.states[own] - state
         standing[(standing <= EXTENDED) & np.isnan(deviation).any(axis=1)] = LEFT
         orders = np.full((count, self.width), -1, np.int8)
-        if not self.violations:
+        if self.violations:
+            # With no prediction, the plain distance from the nominal still tells whether the outcome is continuous.
+            deviation = np.where((standing <= LEFT)[:, None], seen.states - linear.nominal.last_state, np.nan)
+        else:
             w, forcing = self.departures(numbers, count), responses and responses.scaled(size)
             declared, last = [None] * len(linear.events), linear.stop(self.horizon)
             for stop in dict.fromkeys([last, *stops]):

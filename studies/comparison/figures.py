@@ -42,7 +42,7 @@ def _theories(result: Dataset) -> tuple[tuple[str, str, str, str], ...]:
 
 
 def _remainder(result: Dataset) -> Figure:
-    figure, (norms, shares, standings) = new_figure(1, 3, (14, 4.4))
+    figure, (norms, shares, standings) = new_figure(1, 3, (14, 5))
     scale = result.perturbation_scale
     norms.plot(scale, result.scaled_deviation, ".-", color="#666666", label="deviation from the nominal")
     shares.plot(scale, result.scaled_compared_share, ".-", color="#666666", label="within the assumptions")
@@ -52,19 +52,18 @@ def _remainder(result: Dataset) -> Figure:
         norms.plot(scale, curve, line, color=colour, markersize=3, label=f"remainder, {name}{fitted}")
         accurate = f"{name} within {100 * result.attrs['accuracy']:.3g}%"
         shares.plot(scale, result[f"scaled_{prefix}accurate_share"], line, color=colour, markersize=3, label=accurate)
-    norms.axhline(result.integration_error, color=GREY, linestyle=":", label="integrator's error")
+    norms.axhline(result.integration_error, color=GREY, linestyle=":", label="allowance for the integrator's error")
     norms.set(xscale="log", yscale="log", xlabel=_EPSILON, ylabel="Euclidean norm, root mean square")
     shares.axhline(MOST, color=GREY, linestyle=":")
-    shares.set(
-        xscale="log", xlabel=_EPSILON, ylabel="share of the scaled members", ylim=(-0.02, 1.3), yticks=np.arange(6) / 5
-    )
-    norms.legend(frameon=False, fontsize="small", loc="upper left")
-    shares.legend(frameon=False, fontsize="small", loc="upper left")
+    shares.set(xscale="log", xlabel=_EPSILON, ylabel="share of the scaled members", ylim=(-0.02, 1.02))
+    norms.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1))
+    shares.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1))
     counts = dict.fromkeys(result.standing_name.values[:4].tolist(), 0) | count_flags(result.standing)
     bars = standings.barh([name.replace("_", " ") for name in counts], list(counts.values()), color=BLUE)
     standings.bar_label(bars, [f" {count:,}" for count in counts.values()])
     standings.set(xlabel="members of the ensemble", xmargin=0.2)
     standings.invert_yaxis()
+    standings.locator_params(axis="x", nbins=4)
     theory = "outside the theory" if "violations" in result.attrs else "against the homogenization"
     figure.suptitle(f"{theory}, at t = {result.attrs['horizon']:.4g}")
     return figure

@@ -16,6 +16,7 @@ from saltus.studies.comparison.shares import Shares, confusion
 from saltus.studies.contents import spread_members
 from saltus.studies.homogenization.violations import describe
 from saltus.studies.orbits.batches import flag_attributes
+from saltus.studies.statistics import proportion
 from saltus.values.kinds import Floats
 
 ESTIMATES = ("observed", "homogenization", "single_saltation")
@@ -26,6 +27,8 @@ MOST_CONES, OTHER = 24, "other"
 _PER_CONE = 16
 # A sound prediction leaves a remainder of order 2, and a wrong one of order 1 or less.
 SECOND_ORDER = 1.8
+# The confidence that it takes to call two samples of one ensemble different.
+_SURELY = 1 - 1e-6
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,8 @@ def against_homogenization(result: xr.Dataset, theory: Theory, request: Request,
     ladder = Ladder(theory, np.concatenate(chosen if len(cones.names) > 1 else [fair]), request.epsilons)
     in_cone = cones.codes_of(ladder.orders)
     groups = [in_cone == code for code in range(len(cones.names))]
-    variables |= ladder.variables(ladder.places < len(fair), groups, request.accuracy, shares.confidence)
+    is_fair = ladder.places < len(fair)
+    variables |= ladder.variables(is_fair, groups, request.accuracy, shares.confidence)
     error = ladder.error * ensemble.settings.tolerance / theory.settings.tolerance
     variables |= {
         "remainder": by_member(remainder),
@@ -93,8 +97,8 @@ def against_homogenization(result: xr.Dataset, theory: Theory, request: Request,
     compared = xr.Dataset(variables, attrs=attrs)
     orders = np.append(compared.cone_remainder_order.dropna("cone"), compared.remainder_order)
     # The ladder is run afresh, so it cannot vouch for stored members: they must be no worse than its own at ε = 1.
-    rung = compared.scaled_accurate_share.sel(perturbation_scale=slice(1, None))[:1]
-    alike = not rung.size or rung.item() < 0.95 or compared.accurate_share_high.item() >= 0.8
+    rung, tried = compared.scaled_accurate_share.values[ladder.epsilons == 1], len(np.unique(ladder.places[is_fair]))
+    alike = (proportion(rung * tried, tried, _SURELY).low <= compared.accurate_share_high.item()).all()
     return compared.assign_attrs(homogenization_agrees=int((orders >= SECOND_ORDER).all() and alike))
 
 

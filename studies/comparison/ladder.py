@@ -12,10 +12,13 @@ from saltus.studies.comparison.observation import EXTENDED, observe
 from saltus.values.kinds import Axis, Floats
 
 RUNGS_PER_DECADE, DECADES = 4, 6
-# The ladder starts at the ensemble itself, or higher if that moves nothing by this share of its own size.
+# The ladder's top is the ensemble itself, or higher if that moves nothing by this share of its own size. It ends
+# DECADES below the ε at which the deviation at the horizon is that large.
 _LARGE = 0.1
 # The integrator's error over a run, in tolerances times the state's size. A remainder counts from ten times that.
 _ERROR, _CLEAR = 10, 10
+# A nominal that cannot be repeated to this share of its size gets no more allowance, and fails the comparison.
+_WORST = 1e-6
 # The order is fitted over the lowest two decades that are clear of that error, and needs at least three rungs.
 _FITTED, _FEWEST_RUNGS = 2 * RUNGS_PER_DECADE + 1, 3
 # The share of the directions that must meet the accuracy at an ε, and at all below it.
@@ -26,26 +29,26 @@ class Ladder:
     """`norms` is (deviation, remainder, single remainder) by (ε, direction), and NaN where a member is not compared."""
 
     def __init__(self, theory: Theory, chosen: Any, epsilons: Floats | None) -> None:
-        perturbation, nominal = theory.perturbation, theory.linear.nominal
-        self.automatic = epsilons is None
+        perturbation, self.automatic = theory.perturbation, epsilons is None
         # Each direction is run in every cell of the axes of signals.
         cells = int(np.prod([len(axis) for axis in perturbation.sources.values() if isinstance(axis, Axis)]))
         chosen = chosen[: max(1, len(chosen) // cells)]
         departures = {name: own[chosen] - perturbation.centre[name] for name, own in perturbation.moved.items()}
         self.epsilons = _epsilons(theory, departures, len(chosen)) if epsilons is None else epsilons
-        self.error = _ERROR * nominal.tolerance * float(np.linalg.norm(nominal.sizes))
+        self.error = _integration_error(theory)
         self.places = np.tile(np.arange(len(chosen)), cells)
-        settings, responses, norms = theory.settings.replace(samples=len(chosen)), None, []
+        settings, responses, norms, compared = theory.settings.replace(samples=len(chosen)), None, [], []
         for epsilon in self.epsilons:
-            values = perturbation.values(departures, epsilon)
-            ensemble = Ensemble(perturbation.model, values, settings)
+            scaled = {name: perturbation.centre[name] + epsilon * one for name, one in departures.items()}
+            ensemble = Ensemble(perturbation.model, perturbation.values(scaled, epsilon), settings)
             settings, responses = ensemble.settings, responses or theory.responses(ensemble.shape, {})
-            numbers = {name: values[name][self.places] for name in departures}
+            numbers = {name: one[self.places] for name, one in scaled.items()}
             found = theory.assess(observe(ensemble, theory.linear, theory.horizon), numbers, responses, epsilon)
-            norms.append(np.where(found.standing <= EXTENDED, found.norms(), np.nan))
+            norms.append(found.norms())
+            compared.append(found.standing <= EXTENDED)
             if len(norms) == 1:
                 self.orders = found.orders
-        self.norms = np.moveaxis(norms, 1, 0)
+        self.norms, self.compared = np.moveaxis(norms, 1, 0), np.array(compared)
 
     def curve(self, which: int, directions: Any) -> Floats:
         """The root mean square over the directions that are compared."""
@@ -93,7 +96,7 @@ class Ladder:
         """`fair` marks the directions that are a fair sample of the ensemble, and `cones` those of each cone."""
         found: dict[str, Any] = {
             "perturbation_scale": ("perturbation_scale", self.epsilons, {"long_name": "ε, which is 1 in the ensemble"}),
-            "scaled_compared_share": ("perturbation_scale", np.isfinite(self.norms[0][:, fair]).mean(axis=1)),
+            "scaled_compared_share": ("perturbation_scale", self.compared[:, fair].mean(axis=1)),
             "scaled_deviation": ("perturbation_scale", self.curve(0, fair)),
             "deviation_order": self.order(0, fair, confidence)[0],
             "integration_error": self.error,
@@ -113,11 +116,29 @@ class Ladder:
         return found
 
 
+def _integration_error(theory: Theory) -> float:
+    """A sensitive motion magnifies the tolerance, which shows when the nominal is run again with another step."""
+    linear, size = theory.linear, float(np.linalg.norm(theory.linear.nominal.sizes))
+    error = _ERROR * linear.nominal.tolerance * size
+    if theory.violations:
+        return error
+    perturbation, settings = theory.perturbation, theory.settings.replace(step=linear.nominal.step / np.sqrt(2))
+    again = observe(Ensemble(perturbation.model, perturbation.nominal_values, settings), linear, theory.horizon)
+    ((state, _),) = linear.extended([linear.stop(theory.horizon)])
+    return float(np.clip(np.nan_to_num(np.linalg.norm(again.states - state)), error, max(error, _WORST * size)))
+
+
 def _epsilons(theory: Theory, departures: dict[str, Floats], count: int) -> Floats:
     centre, linear = theory.perturbation.centre, theory.linear
-    w = np.abs(theory.departures({name: centre[name] + one for name, one in departures.items()}, count))
+    w = theory.departures({name: centre[name] + one for name, one in departures.items()}, count)
     # A state or a constant that the nominal leaves near zero gives no scale, so none counts as smaller than 1.
     sizes = np.maximum([*linear.nominal.sizes, *(abs(centre.get(name, 0)) for name in theory.columns)], 1.0)
-    moved = float(np.median((w / sizes).max(axis=1)))
-    top = 0 if theory.perturbation.shapes or not moved else max(0, int(RUNGS_PER_DECADE * np.log10(_LARGE / moved)))
-    return np.asarray(10 ** (np.arange(min(top - DECADES * RUNGS_PER_DECADE, 0), top + 1) / RUNGS_PER_DECADE))
+    moved = grown = np.median(np.abs(w / sizes).max(axis=1))
+    if not theory.violations:
+        z = linear.predict(w, [linear.stop(theory.horizon)]).z[:, 0]
+        grown = max(moved, np.median(np.abs(z / sizes[: linear.count]).max(axis=1)))
+    top, bottom = (np.log10(_LARGE / size) if size > 0 else 0.0 for size in (moved, grown))
+    top = 0.0 if theory.perturbation.shapes else max(top, 0.0)
+    bottom = np.clip(min(bottom, top) - DECADES, top - 2 * DECADES, 0)
+    rungs = np.arange(int(RUNGS_PER_DECADE * bottom), int(RUNGS_PER_DECADE * top) + 1)
+    return np.asarray(10 ** (rungs / RUNGS_PER_DECADE))

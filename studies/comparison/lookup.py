@@ -15,7 +15,7 @@ from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError
 from saltus.storage.provenance import fingerprint, restore
 from saltus.storage.value_data import ValueWriter
-from saltus.studies.comparison.perturbation import Unsupported, member_numbers
+from saltus.studies.comparison.perturbation import Unsupported, member_numbers, with_input_arrays
 from saltus.studies.homogenization.nominal import start_states
 from saltus.values.kinds import Axis, Floats, Grid
 from saltus.values.members import Members
@@ -38,6 +38,8 @@ class Placed:
             return
         if model.section is None:
             raise Unsupported("the model has no section")
+        if any(np.ndim(self.numbers.get(symbol.name)) for symbol in model.inputs):
+            raise Unsupported("an input varies, and the starts are not given as the map's are")
         states = start_states(model, given, not on_section)
         starts = dict(zip(map(str, model.states), states.T, strict=True))
         if on_section:
@@ -51,7 +53,7 @@ class Placed:
 
     @property
     def values(self) -> dict[str, Any]:
-        return {**self.numbers, **self.rest}
+        return {**with_input_arrays(self.ensemble.model, self.numbers), **self.rest}
 
     def covering(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The values of a map: those given, and a grid over the members' range for whatever else varies."""
@@ -63,7 +65,7 @@ class Placed:
             raise Unsupported(f"{len(spans)} values vary, and a map over more than {MOST_AXES} is too coarse. Give one")
         count = min(int(CELLS ** (1 / (len(spans) + len(given))) + 0.5), LONGEST_AXIS)
         grids = {name: Grid(*spans[name], count) if name in spans else own[0] for name, own in varying.items()}
-        return {**self.values, **grids, **given}
+        return {**self.numbers, **self.rest, **grids, **given}
 
 
 def check_map(found: xr.Dataset, study: str, ensemble: Ensemble) -> tuple[dict[Any, Any], Settings]:
@@ -107,8 +109,8 @@ class Lookup:
             elif not np.all(same):
                 ours = f"{own:.9g}" if np.ndim(own) == 0 else "it varying"
                 raise SaltusError(
-                    f"The map was made for other parameters: it has {name} = {mapped:.9g}, and the ensemble has {ours}. "
-                    f"Make it again, with that value or with an axis over {name}."
+                    f"The map was made for other parameters: it has {name} = {mapped:.9g}, and the ensemble has "
+                    f"{ours}. Make it again, with that value or with an axis over {name}."
                 )
         self.axes = {name: f"initial_{name}" if name in members.starts else name for name in theirs.axes}
         if not self.axes:

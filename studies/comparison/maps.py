@@ -110,7 +110,11 @@ class BasinComparison(MapComparison):
         if self.map is None:
             self.adopt(basins(self.model, self.wanted, **self.start, **options))
         assert self.map is not None
-        happened = classify(self.map, self.model, self.members.values, **options)["basin"]
+        ensemble, values = self.ensemble, self.members.values
+        if ensemble.settings.crossings:  # as they were given, so that the map knows each name
+            draws = {"samples": ensemble.members.count, "sampling": ensemble.settings.sampling}
+            values, options = ensemble.values, {**options, **draws, "seed": ensemble.settings.seed}
+        happened = classify(self.map, self.model, values, **options)["basin"]
         return self.concluded(
             self.tables(like, self.lookup.nearest(self.lookup.grid(self.map.basin)), happened, shares)
         )

@@ -37,6 +37,14 @@ def member_numbers(ensemble: Ensemble) -> dict[str, Any]:
     }
 
 
+def with_input_arrays(model: Model, numbers: Mapping[str, Any]) -> dict[str, Any]:
+    """The same numbers as values. An input takes one for each member only through a further name."""
+    values = dict(numbers)
+    for name in (symbol.name for symbol in model.inputs if np.ndim(numbers.get(symbol.name))):
+        values |= {name: sp.Symbol(f"{name}_of_member"), f"{name}_of_member": numbers[name]}
+    return values
+
+
 class Perturbation:
     """`centre` holds the nominal's numbers, and `moved` each member's where they differ from those.
 
@@ -80,10 +88,10 @@ class Perturbation:
     def offsets(self) -> list[str]:
         return [f"{name}_offset" for name in self.shapes]
 
-    def values(self, departures: Mapping[str, Floats], size: float) -> dict[str, Any]:
-        """Values for `model`: the nominal's, plus `size` times the departures and the shapes."""
-        moved = {name: self.centre[name] + size * departure for name, departure in departures.items()}
-        return {**self.sources, **self.laws, **self.centre, **moved, **({SHARE: size} if self.shapes else {})}
+    def values(self, numbers: Mapping[str, Floats], size: float) -> dict[str, Any]:
+        """Values for `model`: the nominal's but for the given numbers, with `size` times the shapes."""
+        own = with_input_arrays(self.model, numbers)
+        return {**self.sources, **self.laws, **self.centre, **own, **({SHARE: size} if self.shapes else {})}
 
     def _blended(self) -> tuple[Model, dict[str, Any]]:
         model, given = self.ensemble.model, self.ensemble.assignment.laws

@@ -59,7 +59,7 @@ def _homogenization(result: Dataset) -> str:
         )
         reasons = attrs["violations"].replace("\n", " ")
         return f"The nominal is outside the theory, so there is no prediction. {reasons} {members}{shrinks}"
-    outcome = "agrees" if attrs["homogenization_agrees"] else "does NOT agree"
+    outcome = _agrees(result, "homogenization")
     words = [f"The homogenization {outcome} with the ensemble at t = {attrs['horizon']:.6g}."]
     if np.isnan(result.remainder_order):
         words.append("No order could be fitted, since members leave the assumptions however small the perturbation.")
@@ -95,7 +95,7 @@ def _map(result: Dataset, kind: str) -> str:
             f"The {name} ({result.attrs[f'{kind}_map']}) is untested: no member lies among cells that agree. {beyond}"
         )
     words = [
-        f"The {name} ({result.attrs[f'{kind}_map']}) {'agrees' if result.attrs[f'{kind}_agrees'] else 'does NOT agree'} "
+        f"The {name} ({result.attrs[f'{kind}_map']}) {_agrees(result, kind)} "
         f"with the ensemble. It is right for {interval_text(result, f'{kind}_agreement')} of the members on it, and "
         f"away from its boundaries wrong for {interval_text(result, f'{kind}_interior_miss')}."
     ]
@@ -109,6 +109,10 @@ def _map(result: Dataset, kind: str) -> str:
     if kind == "grip" and np.isfinite(result.margin_median_error):
         words.append(f"The median error of the margin is {result.margin_median_error.item():.2g}.")
     return " ".join([*words, beyond])
+
+
+def _agrees(result: Dataset, name: str) -> str:
+    return "agrees" if result.attrs[f"{name}_agrees"] else "does NOT agree"
 
 
 def _order(result: Dataset, name: str) -> str:

@@ -58,7 +58,7 @@ def _motion(result: Dataset) -> Figure:
 
 def _snapshots(grid: np.ndarray, result: Dataset) -> None:
     for row, (motion, (name, colour, _)) in zip(grid, _LOOKS.items(), strict=True):
-        row[0].set_ylabel(name.replace(" ", "\n", 1), color=colour, fontsize="small")
+        row[0].set_ylabel(name.replace(" α", "\nα").replace(" x", "\nx"), color=colour, fontsize="small")
         for axes, points in zip(row, result.outline.sel(motion=motion).values, strict=True):
             axes.plot(*points.T, color=colour, linewidth=1.2)
             axes.set(aspect="equal", xticks=[], yticks=[], frame_on=False)

@@ -84,5 +84,6 @@ def _refuse_random(name: str, value: Any) -> None:
         is_number(value) or isinstance(value, Signal | sp.Basic | Mapping | list | tuple) or hasattr(value, "ndim")
     ):
         raise SaltusError(
-            f"predict is given {value!r:.60} for {name}. Give numbers, a formula or a Signal; compare takes random values."
+            f"predict is given {value!r:.60} for {name}. Give numbers, a formula or a Signal. "
+            "Random values are for compare."
         )

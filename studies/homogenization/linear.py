@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,10 +84,8 @@ class Linearization:
                 Violation(TRANSVERSALITY, time, f"the motion touches the guard of {name} and turns back")
             )
         probes = np.random.default_rng(0).standard_normal((_PROBES, self.width))
-        try:
+        with suppress(OutsideTheory):  # each event keeps its own violations
             self.predict(probes, [self.stop(self.nominal.until)])
-        except OutsideTheory:
-            pass  # each event has kept its own violations
 
     def stop(self, time: float) -> Stop:
         """The nominal's own segment at a time, after any event at that instant."""

@@ -71,7 +71,7 @@ class MacroEvent:
             self._build(unbuilt)
 
     def __repr__(self) -> str:
-        return f"<Macro event {self.number} at t = {self.time:.9g}, of character {self.character}: {', '.join(self.guards)}>"
+        return f"<Macro event {self.number} at t = {self.time:.9g}: {', '.join(self.guards)}>"
 
     @property
     def members_at_once(self) -> int:
@@ -209,7 +209,7 @@ class MacroEvent:
             return f"it ends in the mode {mode}, and {self._goal_name} in {self._goal.mode}"
         for i in self._differing(state, self._goal.state):
             name = self._nominal.names[i]
-            return f"it ends with {name} = {state[i]:.9g}, and {self._goal_name} with {self._goal.state[i]:.9g}"
+            return f"it ends with {name} = {state[i]:z.9g}, and {self._goal_name} with {self._goal.state[i]:z.9g}"
         return ""
 
     def _differing(self, state: Floats, other: Floats) -> Any:

@@ -56,7 +56,10 @@ class Nominal:
             raise SaltusError(f"until is {self.until}, the start of the run. Give a later time.")
         ensemble, log = self._run(settings.replace(times=np.linspace(start_time, self.until, _SAMPLES), outputs=()))
         self.tolerance, self.status = settings.tolerance, self.model.statuses[log["status"]]
+        self.step = ensemble.settings.step or 0.0
         self.end_time, self.zeno_time = float(log["time"]), float(log.get("zeno_time", np.nan))
+        if self.status == "zeno":
+            self.zeno_time = self.end_time
         numbers = ensemble.members.shared
         state = start_states(self.model, {**numbers, "time": start_time}, bool(settings.crossings))[0]
         self.start = Point(list(self.model.modes)[ensemble.orders.start_mode], start_time, state)
@@ -68,6 +71,7 @@ class Nominal:
         self._fired = [self.model.event_names[code] for code in log["event_name"][:count]]
         self._before, self._after = (self._stack(log, prefix)[:count] for prefix in ("before_", "after_"))
         visited = np.vstack([state, self._stack(log, "trajectory_"), self._before, self._after])
+        self.last_state = self._stack(log, "trajectory_")[-1]
         self.sizes = np.nanmax(np.abs(visited), axis=0)
         self.sizes += _SMALLEST_SIZE * min(self.sizes.max() or 1.0, 1.0)
         self.ranges = np.nanmax(visited, axis=0) - np.nanmin(visited, axis=0)

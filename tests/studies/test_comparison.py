@@ -1,0 +1,159 @@
+"""Ensembles against the homogenization: what is reported, and that the comparison can fail."""
+
+import runpy
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sympy as sp
+import xarray as xr
+from scipy import stats
+
+import saltus as sl
+from saltus.studies import compare, draw, run_study, summarize
+from saltus.studies.homogenization.macro import MacroEvent
+from saltus.studies.outcomes import count_flags
+
+SOURCE = Path(__file__).parents[1] / "data" / "coupled_balls.py"
+BALLS = runpy.run_path(str(SOURCE))
+THREE, DROPPED = BALLS["coupled_balls"](3), BALLS["dropped"](3)
+SPREAD = DROPPED | {f"y{i}": sl.Normal(1, 0.002) for i in range(3)}
+LANDING = np.sqrt(2 / 9.8)
+y, v, g, e, u = sp.symbols("y v g e u")
+
+
+@cache
+def ball():
+    """Its bounce feels the input, so a prediction needs the input's value at that instant too."""
+    bounce = sl.Event("bounce", "flight", y, -1, reset={v: -e * v + u / 10})
+    return sl.Model("ball", [y, v], {g: 9.8, e: 0.5}, {"flight": {y: v, v: -g + u}}, [bounce], inputs=[u])
+
+
+@pytest.fixture(scope="module")
+def result():
+    return compare(THREE, SPREAD, until=0.55, samples=3000)
+
+
+def test_every_cone_is_of_second_order_and_a_single_matrix_is_not(result):
+    assert result.attrs["homogenization_agrees"] and "homogenization agrees" in result.attrs["verdict"]
+    assert result.sizes["cone"] == 6 and result.cone_members.sum() == 3000
+    np.testing.assert_allclose([result.remainder_order, *result.cone_remainder_order], 2, atol=0.1)
+    assert 1.9 < result.remainder_order_low < result.remainder_order < result.remainder_order_high < 2.1
+    declared = result.cone == "bounce0 > bounce1 > bounce2"
+    np.testing.assert_allclose(result.cone_single_remainder_order, np.where(declared, 2, 1), atol=0.1)
+    assert result.largest_epsilon >= 1 and result.single_largest_epsilon == 0
+    assert result.order_agreement > 0.99
+    assert np.trace(result.cone_confusion.values) == round(3000 * result.order_agreement.item())
+
+
+def test_the_statistics_are_those_of_the_members(result):
+    deviation = result.v1.values - sl.simulate(THREE, DROPPED, until=0.55).v1.item()
+    predicted, one = result.predicted_deviation_v1.values, result.sel(compared_state="v1", second_state="v1")
+    np.testing.assert_allclose(one.deviation_mean[:2], [deviation.mean(), predicted.mean()], atol=1e-8)
+    np.testing.assert_allclose(one.deviation_covariance[:2], [deviation.var(ddof=1), predicted.var(ddof=1)], 1e-6)
+    assert one.deviation_quantile.sel(quantile_level=0.9)[0] == pytest.approx(np.quantile(deviation, 0.9), abs=1e-8)
+    assert one.wasserstein[1] == pytest.approx(stats.wasserstein_distance(deviation, predicted), abs=1e-8)
+    assert one.wasserstein[2] > 10 * one.wasserstein[1]
+
+
+def test_the_wrong_cone_fails(monkeypatch):
+    def reversed_cone(event, w, orders, cross=MacroEvent.cross):
+        w *= -1
+        cross(event, w, orders)
+        w *= -1
+
+    monkeypatch.setattr(MacroEvent, "cross", reversed_cone)
+    wrong = compare(THREE, SPREAD, until=0.55, samples=300)
+    assert not wrong.attrs["homogenization_agrees"] and "does NOT agree" in wrong.attrs["verdict"]
+    assert wrong.remainder_order == pytest.approx(1, abs=0.1) and wrong.order_agreement < 0.1
+
+
+def test_a_stored_result_is_compared_as_it_is(result, tmp_path):
+    stored = sl.simulate(THREE, SPREAD, until=0.55, samples=3000, out=tmp_path / "members.nc")
+    again = compare(tmp_path / "members.nc", out=tmp_path / "compared.nc")
+    xr.testing.assert_allclose(again, result)
+    xr.testing.assert_allclose(compare(tmp_path / "compared.nc"), result)
+    assert summarize(tmp_path / "compared.nc") == summarize(result)
+    assert not compare(stored.assign(v0=stored.v0 + 0.01)).attrs["homogenization_agrees"]
+    with pytest.raises(sl.SaltusError, match="has its own samples"):
+        compare(stored, samples=5)
+    with pytest.raises(sl.SaltusError, match="cut or reordered"):
+        compare(stored.isel(member=slice(10)))
+
+
+def test_members_near_the_event_are_counted_or_compared_with_an_extension():
+    near = compare(THREE, SPREAD, until=LANDING + 1e-5, samples=2000)
+    counts, events = count_flags(near.standing), near.events.values
+    assert counts == {
+        "compared": (events == 3).sum(),
+        "compared_on_extension": (events == 0).sum(),
+        "in_micro_window": ((events == 1) | (events == 2)).sum(),
+    }
+    assert np.isnan(near.remainder.values[events == 1]).all()
+    assert near.remainder.values[events == 0].max() < 1e-4
+    early = compare(ball(), {"y": sl.Normal(1, 0.002), "v": 0}, until=LANDING - 1e-4, samples=500)
+    assert count_flags(early.standing)["compared_on_extension"] == early.events.sum() > 100
+    assert early.remainder.max() < 1e-4
+
+
+def test_members_that_leave_and_numerical_failures_are_counted_apart():
+    heights = np.array([1.0, 1.01, 0.99, 0.3, 1e-3])
+    found = compare(ball(), {"y": heights, "v": 0}, until=0.6, nominal={"y": 1}, max_events=4)
+    assert count_flags(found.standing) == {"compared": 3, "left_assumptions": 1, "event_limit": 1}
+    assert found.accurate_share == pytest.approx(0.6) and "1 (20.00%) numerical failures" in found.attrs["verdict"]
+
+
+@pytest.mark.parametrize(
+    ("varied", "nominal"),
+    [
+        ({"e": sl.Uniform(0.49, 0.51), "g": sl.Grid(9.7, 9.9, 3)}, None),
+        ({("y", "v"): stats.multivariate_normal([1, 0], 1e-5 * np.eye(2))}, None),
+        ({"g": 9.81, "u": sl.Normal(0, 0.01)}, {"g": 9.8}),
+        ({"u": sl.Noise(0.05, 0.1)}, None),
+        ({"u": sp.Symbol("gust") - v / 2, "gust": sl.Noise(0.05, 0.1), "e": sl.Axis([0.499, 0.501])}, None),
+        ({"u": sl.Axis([sl.Signal([-1, 2], [1, s]) for s in (1.02, 0.95)])}, {"u": sl.Signal([-1, 2], [1, 1])}),
+    ],
+)
+def test_parameters_inputs_and_noise_are_predicted(varied, nominal):
+    start = {} if ("y", "v") in varied else {"y": 1, "v": 0}
+    found = compare(ball(), start | varied, until=0.7, samples=40, nominal=nominal)
+    assert found.remainder_order == pytest.approx(2, abs=0.1)
+    assert found.attrs["homogenization_agrees"] and (found.remainder / found.deviation).median() < 0.02
+
+
+def test_a_linear_system_is_exact():
+    found = compare(ball(), {"y": sl.Normal(5, 0.1), "v": sl.Normal(0, 0.1)}, until=0.5, samples=50)
+    assert found.attrs["homogenization_agrees"] and np.isinf(found.remainder_order)
+    assert found.accurate_share == 1 and "no remainder above" in found.attrs["verdict"]
+
+
+def test_a_study_file_asks_for_it(tmp_path):
+    starts = "\n".join(f"y{i} = {{ normal = [1, 0.002] }}\nv{i} = 0" for i in range(3))
+    (tmp_path / "balls.toml").write_text(
+        f'model = "{SOURCE.as_posix()}:coupled_balls"\n[arguments]\ncount = 3\n[values]\n{starts}\n'
+        '[options]\nuntil = 0.6\nsamples = 200\n[compare]\nhorizon = "0.55"\nnominal = { y0 = 1 }\nbasin = false\n'
+    )
+    report = run_study(tmp_path / "balls.toml", tmp_path / "balls.nc", figures=False)
+    assert "homogenization agrees with the ensemble at t = 0.55" in report.summary
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["balls.nc", "balls.toml"]
+    assert {"outcomes", "remainder", "cones", "distributions"} <= draw(tmp_path / "balls.nc").keys()
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "words"),
+    [
+        ({}, {"nominal": {"yy": 1}}, "Did you mean 'y'"),
+        ({"u": -v}, {"nominal": {"u": 0}}, "follows a law"),
+        ({"y": 1}, {}, "nothing to compare.*no member differs"),
+        ({"e": sl.PerEvent(sl.Uniform(0.4, 0.6), "bounce")}, {"homogenization": True}, "drawn afresh"),
+        ({}, {"basin": True}, "no section"),
+        ({}, {"margin": True}, "no contact with friction"),
+        ({}, {"accuracy": 0}, "accuracy"),
+        ({}, {"until": None}, "until= or crossings="),
+        ({}, {"summary": True}, "keeps every member"),
+    ],
+)
+def test_bad_requests_are_refused(values, options, words):
+    with pytest.raises(sl.SaltusError, match=words):
+        compare(ball(), {"y": sl.Normal(1, 0.01), "v": 0} | values, **{"until": 0.6, "samples": 10} | options)
