@@ -13,7 +13,16 @@ from saltus.campaign.summary import summary_dataset
 from saltus.campaign.tally import TallyPlan, Total
 from saltus.errors import SaltusError
 from saltus.storage.atomic import publishing
-from saltus.storage.files import PathLike, as_path, check_destination, load, open_result, result_path, stored_attributes
+from saltus.storage.files import (
+    PathLike,
+    as_path,
+    check_destination,
+    load,
+    open_result,
+    result_path,
+    stored_attributes,
+    write_netcdf,
+)
 from saltus.storage.streaming import Layout, write_members
 
 # A study's last step, from the result of all its members to the result with their statistics.
@@ -132,13 +141,13 @@ def assemble(
             total = Total(plan)
             for _, record in parts.contents():
                 total.add_record(record)
-            summary_dataset(layout, total).to_netcdf(draft, engine="netcdf4")
+            write_netcdf(summary_dataset(layout, total), draft)
         if conclude:  # before the file appears, or a kill would leave one that looks finished and is not
             with publishing(draft, overwrite=True) as second, load(draft) as members:
                 if (whole := conclude(members)) is members:
                     draft.replace(second)
                 else:
-                    whole.to_netcdf(second, engine="netcdf4")
+                    write_netcdf(whole, second)
 
 
 def _locate(paths: Sequence[PathLike]) -> tuple[list[Path], Parts | None]:

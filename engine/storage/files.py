@@ -52,8 +52,14 @@ def save(dataset: xr.Dataset, path: PathLike, overwrite: bool = False) -> Path:
     path = check_destination(path, overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
     with publishing(path, overwrite=overwrite) as temporary:
-        dataset.assign_attrs({"saltus_format": FORMAT, **dataset.attrs}).to_netcdf(temporary, engine="netcdf4")
+        write_netcdf(dataset.assign_attrs({"saltus_format": FORMAT, **dataset.attrs}), temporary)
     return path
+
+
+def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
+    """Text is stored as characters: netCDF's library crashes on reopening an open file with strings of any length."""
+    texts = {name: {"dtype": "S1"} for name, variable in dataset.variables.items() if variable.dtype.kind in "OU"}
+    dataset.to_netcdf(path, engine="netcdf4", encoding=texts)
 
 
 def load(path: PathLike) -> xr.Dataset:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from saltus.storage.files import write_netcdf
+
 Columns = Mapping[str, np.ndarray]
 
 
@@ -46,7 +48,7 @@ def write_members(path: Path, layout: Layout, ranges: Iterable[tuple[int, Column
     import netCDF4
     from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK  # netCDF's library takes one thread at a time
 
-    layout.frame.to_netcdf(path, engine="netcdf4")
+    write_netcdf(layout.frame, path)
     with NETCDF4_PYTHON_LOCK, netCDF4.Dataset(path, "a") as file:
         for name, item in layout.columns.items():
             for dimension, length in zip(item["dims"], [*layout.shape.values(), *item["shape"]], strict=True):

@@ -54,3 +54,9 @@ def test_impossible_places_and_foreign_files_are_refused(tmp_path):
     for name, message in [("absent", "no file"), ("text", "as netCDF"), ("foreign.nc", "not a result of Saltus")]:
         with pytest.raises(sl.SaltusError, match=message):
             sl.load(tmp_path / name)
+
+
+def test_a_file_with_labels_can_be_read_again_while_it_is_open(tmp_path):
+    labelled = RESULT.assign_coords(ground=["ice", "béton"])
+    with files.open_result(path := sl.save(labelled, tmp_path / "a.nc")):
+        assert all(sl.load(path).identical(labelled) for _ in range(4))
