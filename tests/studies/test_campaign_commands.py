@@ -128,7 +128,7 @@ def test_a_slurm_job_array_shares_a_cold_cache(whole, command, tmp_path):
     # The driver is the same for every model and slow to compile, so only the model's own code starts cold.
     (tmp_path / "cache").mkdir()
     for source in native.cache_folder().glob("*.py"):
-        if source.stat().st_size < 100 and source.with_suffix(".bin").exists():
+        if source.stat().st_size < 1000 and "cpu_driver" in source.read_text() and source.with_suffix(".bin").exists():
             shutil.copy(source.with_suffix(".bin"), tmp_path / "cache")
     cold = {**os.environ, "SALTUS_CACHE": str(tmp_path / "cache")}
     subprocess.run(["sbatch", "--wait", "--array=0-2", "--wrap", line], env=cold, check=True, timeout=300)
