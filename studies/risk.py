@@ -34,7 +34,7 @@ from saltus.studies.outcomes import flag_codes
 from saltus.values.kinds import Floats, as_positive
 
 # What happened to these members is not known, so they widen every interval.
-UNKNOWN = (*NUMERICAL_FAILURES, "outside_domain")
+UNKNOWN = (*NUMERICAL_FAILURES, "outside_domain", "zeno")
 # Points on one survival curve, and on those of all cells together.
 _POINTS, _ALL_POINTS = 256, 2**21
 # Bytes that sorting takes for each member.
@@ -169,6 +169,6 @@ def _lives(result: xr.Dataset, dims: list[Any], own: Mapping[str, Any]) -> dict[
 def _curve_points(failures: Floats, horizon: float, whole: bool, cells: int) -> Floats:
     """Half are evenly spaced, and half lie where the failures are."""
     shares = np.linspace(0, 1, int(np.clip(_ALL_POINTS // cells, 4, _POINTS)) // 2)
-    dense = np.quantile(failures, shares, method="nearest") if len(failures) else []
+    dense = np.quantile(failures, shares, method="nearest") if len(failures) else failures
     points = np.concatenate([horizon * shares, dense])
     return np.unique(points.round() if whole else points)

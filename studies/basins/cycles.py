@@ -49,7 +49,7 @@ def stable_cycles(
     centre, size = tails[:, -1], tails.shape[2]
     scale = walker.scale(centre)
     linear, miss = _linear_part(walker, centre, scale, settings, modes, period)
-    stable = np.isfinite(linear).all(axis=(1, 2)) & np.isfinite(miss).all(axis=1)
+    stable = np.asarray(np.isfinite(linear).all(axis=(1, 2)) & np.isfinite(miss).all(axis=1))
     stable[stable] = np.abs(np.linalg.eigvals(linear[stable])).max(axis=1, initial=0) < _SLOWEST
     step = np.linalg.solve(np.eye(size) - linear[stable], miss[stable, :, None])[..., 0]  # Newton's, to the orbit
     near = np.abs(step).max(axis=1, initial=0) < walker.resolution / 4
@@ -77,8 +77,8 @@ def _walk_offsets(
 ) -> tuple[Floats, np.ndarray]:
     """Where members end, from each centre: NaN if they do not come back. And which are no possible start."""
     count, each, size = offsets.shape
-    repeated = [np.repeat(item, each) for item in (settings, modes, crossings)]
-    columns = walker.restart((centre[:, None] + offsets).reshape(-1, size), *repeated)
+    settings, modes, crossings = (np.repeat(item, each) for item in (settings, modes, crossings))
+    columns = walker.restart((centre[:, None] + offsets).reshape(-1, size), settings, modes, crossings)
     ends = np.where((columns["status"] == _FINISHED)[:, None], walker.points(columns), np.nan)
     impossible = (columns["status"] == _OUTSIDE) & (columns["time"] == walker.settings.start_time)
     return ends.reshape(offsets.shape) - centre[:, None], impossible.reshape(count, each)

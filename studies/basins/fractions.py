@@ -28,7 +28,7 @@ def fractions(result: xr.Dataset, confidence: float) -> xr.Dataset:
         ]
         errors = [share(members == code, sampling, confidence) for code in codes.values()] if unknown.any() else found
         more = {"fraction_error": _error([*cells, "outcome"], _stacked(errors))}
-        attrs = {"confidence": confidence}
+        attrs: dict[str, object] = {"confidence": confidence}
     else:
         grid = map_dimensions(result)
         cells = tuple(name for name in basin.dims[:-1] if name not in grid)

@@ -5,6 +5,7 @@ Each function takes outcome codes whose last `rank` axes are the grid, and where
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ _BOX_CELLS = 25
 _SEPARATIONS = np.array([1, 2, 4, 8, 16])
 
 
-def _pairs(rank: int, separation: int) -> Iterator[tuple[tuple[object, ...], ...]]:
+def _pairs(rank: int, separation: int) -> Iterator[tuple[Any, ...]]:
     """Along each axis, the index of the first and of the second cell of all pairs."""
     for after in range(rank):
         yield tuple((..., part, *[slice(None)] * after) for part in (slice(-separation), slice(separation, None)))
@@ -29,8 +30,8 @@ def grid_share(inside: np.ndarray, unknown: np.ndarray, rank: int) -> Estimate:
     core, hull = inside.copy(), (possible := inside | unknown).copy()
     for first, second in _pairs(rank, 1):
         for one, other in ((first, second), (second, first)):
-            core[one] &= inside[other]  # type: ignore[index]
-            hull[one] |= possible[other]  # type: ignore[index]
+            core[one] &= inside[other]
+            hull[one] |= possible[other]
     grid = tuple(range(-rank, 0))
     return Estimate(*(np.mean(cells, axis=grid) for cells in (inside, core, hull)))
 
@@ -44,7 +45,8 @@ def basin_entropy(codes: np.ndarray, rank: int) -> tuple[Floats, Floats] | None:
     side, grid = math.ceil(_BOX_CELLS ** (1 / rank) - 1e-9), codes.shape[-rank:]
     if min(grid) < side:
         return None
-    whole = codes[(..., *(slice(length // side * side) for length in grid))]
+    cut: Any = (..., *(slice(length // side * side) for length in grid))
+    whole = codes[cut]
     boxes = whole.reshape(*codes.shape[:-rank], *(n for length in grid for n in (length // side, side)))
     within, across = tuple(range(-1, -2 * rank, -2)), tuple(range(-rank, 0))
     known = (boxes >= 0).sum(axis=within)
@@ -71,8 +73,8 @@ def uncertainty_exponent(codes: np.ndarray, rank: int) -> tuple[np.ndarray, Floa
     for separation in separations:
         differing = counted = 0
         for first, second in _pairs(rank, separation):
-            both = known[first] & known[second]  # type: ignore[index]
-            differing += np.count_nonzero(both & (codes[first] != codes[second]), axis=grid)  # type: ignore[index]
+            both = known[first] & known[second]
+            differing += np.count_nonzero(both & (codes[first] != codes[second]), axis=grid)
             counted += np.count_nonzero(both, axis=grid)
         shares.append(np.divide(differing, counted))
     uncertain = np.stack(shares, axis=-1)

@@ -192,7 +192,7 @@ def _with_missed_attractors(result: xr.Dataset, ensemble: BasinEnsemble) -> xr.D
 def _perturbations(ensemble: BasinEnsemble, units: Mapping[str, float]) -> dict[str, xr.Variable]:
     catalogue = ensemble.fates.catalogue
     lengths, jumps = np.full(len(catalogue), np.nan), np.full(catalogue.centre.shape, np.nan)
-    for row in np.flatnonzero(catalogue.period > 0):
+    for row in np.flatnonzero(catalogue.period > 0).tolist():
         lengths[row], jumps[row] = smallest_perturbation(ensemble.fates, row, units)
     own = zip(ensemble.walker.coordinates, jumps.T, strict=True)
     found = {f"perturbation_{name}": ensemble.by_attractor(jump, name) for name, jump in own if name in units}

@@ -146,7 +146,7 @@ def _with_rests(walker: Walker, catalogue: Catalogue, columns: Columns, settings
 
 def _places(walker: Walker, points: Floats, settings: Ints) -> tuple[Ints, float]:
     """One member from each cluster at each setting, and how far the others lie from it: inf if there are too many."""
-    found, spread, left = [], 0.0, np.arange(len(points))
+    found, spread, left = list[Ints](), 0.0, np.arange(len(points))
     while len(left) and len(found) < _MOST_PLACES:
         first, led = _leaders(left, settings)
         distances = np.linalg.norm((points[left] - points[first[led]]) / walker.scale(points[first[led]]), axis=1)

@@ -63,7 +63,7 @@ def trap_model(model: Model, slots: int) -> Model:
     """A member is `converged` at a crossing in a trap's mode with |R (x − c)| ≤ 1. All traps are empty by default."""
     assert model.section
     mode, coordinates = sp.Symbol("saltus_mode"), list(model.section.coordinates.values())
-    size, parameters, traps = len(coordinates), {}, []
+    size, parameters, traps = len(coordinates), dict[sp.Symbol, Any](), []
     for slot in range(slots):
         own_mode, *numbers = map(sp.Symbol, _trap_names(slot, size))
         offsets = [x - centre for x, centre in zip(coordinates, numbers, strict=False)]
@@ -162,8 +162,8 @@ class Walker:
         slots = 2 if traps is None else traps.shape[1]
         where = settings[0] if np.all(settings == settings[0]) else settings  # shared numbers need not travel
         values = self.shared | dict(zip(self.varying, self.table[where].T, strict=True))
-        for slot in range(slots) if traps is not None else ():
-            values |= dict(zip(_trap_names(slot, points.shape[1]), traps[where, slot].T, strict=True))
+        for slot, trap in enumerate([] if traps is None else traps.swapaxes(0, 1)):
+            values |= dict(zip(_trap_names(slot, points.shape[1]), trap[where].T, strict=True))
         values |= dict(zip(self.coordinates, points.T, strict=True))
         chosen = self.settings.replace(crossings=crossings, samples=None, **changes)
         ensemble = Ensemble(trap_model(self.model, slots), values, chosen)

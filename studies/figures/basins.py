@@ -120,7 +120,7 @@ def _attractors(result: Dataset, colours: dict[str, str]) -> Figure:
     units = {name: result[f"attractor_{name}"] for name in names}
     settings = units[names[0]].dims[:-1]
     row = np.repeat(np.arange(len(catalogue)), catalogue.length)
-    shown = np.flatnonzero(catalogue.shape.any(axis=(1, 2))[row])
+    shown = np.flatnonzero(catalogue.shape[row].any(axis=(1, 2)))
     shown = shown[:: -(-len(shown) // _MOST_POINTS)]
     row, columns = row[shown], dict(zip(names, catalogue.points[shown].T, strict=True))
     moving = [name for name in names if np.any(columns[name])] or names

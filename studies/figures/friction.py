@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from xarray import DataArray, Dataset
@@ -16,7 +17,7 @@ from saltus.studies.figures.style import BLUE, GREEN, GREY, ORANGE, RED, new_fig
 from saltus.studies.friction.margin import conclude
 from saltus.studies.outcomes import count_flags
 
-_DARK = "#222222"
+_DARK, _HATCH = "#222222", "#888888"
 _MARGIN = "friction margin, μ − demand"
 _MOST_CELLS = 1024
 
@@ -56,7 +57,7 @@ def _margin_map(result: Dataset) -> Figure:
     )
     image = value_map(axes, margin.clip(-2 * span, None), _MARGIN, centre=0, norm=CenteredNorm(0, span))
     keys: list[Line2D | Patch] = []
-    if _outline(axes, image, margin.clip(-span, None), 0, colors=_DARK, linewidths=1):
+    if _outline(axes, image, margin.clip(-span, None), 0):
         keys.append(Line2D([], [], color=_DARK, lw=1, label="slips beyond this line"))
     if "stable" in result.variables:
         marked, words = (result["stable"] == 0) & result["period"].notnull(), "the gait is unstable"
@@ -64,8 +65,8 @@ def _margin_map(result: Dataset) -> Figure:
         marked, words = (result["status"] > 2) & result["friction_margin"].notnull(), "ends early, even if it sticks"
     if (marked := thinned(marked, _MOST_CELLS)).any():
         hatched = axes.contourf(*_centres(image, marked), marked.values.T, [0.5, 2], colors="none", hatches=["//"])
-        hatched.set(edgecolor=(0, 0, 0, 0.3), linewidth=0)
-        keys.append(Patch(facecolor="white", edgecolor=(0, 0, 0, 0.5), hatch="//", label=words))
+        hatched.set(edgecolor=_HATCH, linewidth=0)
+        keys.append(Patch(facecolor="white", edgecolor=_HATCH, hatch="//", label=words))
     if margin.isnull().any():
         keys.append(Patch(facecolor=GREY, label="no gait" if "stable" in result.variables else "not measured"))
     if keys:
@@ -73,16 +74,16 @@ def _margin_map(result: Dataset) -> Figure:
     return figure
 
 
-def _centres(image: object, cells: DataArray) -> list[np.ndarray]:
+def _centres(image: AxesImage, cells: DataArray) -> list[np.ndarray]:
     """Where a map drew its cells, which is to scale only along an even axis."""
-    left, right, bottom, top = image.get_extent()  # type: ignore[attr-defined]
+    left, right, bottom, top = image.get_extent()
     sides = zip((left, bottom), (right, top), cells.shape, strict=True)
     return [low + (high - low) * (np.arange(count) + 0.5) / count for low, high, count in sides]
 
 
-def _outline(axes: Axes, image: object, values: DataArray, level: float, **style: object) -> bool:
+def _outline(axes: Axes, image: AxesImage, values: DataArray, level: float) -> bool:
     if crossed := bool((values < level).any() and (values > level).any()):
-        axes.contour(*_centres(image, values), values.values.T, [level], **style)
+        axes.contour(*_centres(image, values), values.values.T, [level], colors=_DARK, linewidths=1)
     return crossed
 
 
@@ -95,7 +96,7 @@ def _demand_maps(result: Dataset) -> Figure:
     figure, grid = panels(len(names))
     figure.set_size_inches(13.5, 3.8)
     for axes, (name, words) in zip(grid, names.items(), strict=True):
-        finite = result[name].values[np.isfinite(result[name].values)]
+        finite = result[name].values[np.isfinite(result[name].values) & (result[name].values > 0)]
         # Near a loss of load, demands grow without bound.
         top = min(finite.max(), 5 * np.median(finite)) if len(finite) else 1.0
         value_map(axes, result[name].clip(None, top), words + f", up to {top:.3g}" * bool((result[name] > top).any()))

@@ -15,7 +15,8 @@ from saltus.studies.risk import conclude
 def figures(result: Dataset) -> dict[str, Figure]:
     result = conclude(result)
     own = json.loads(result.attrs["risk_options"])
-    event, note = " or ".join(own["outcome"]), interval_note(own["confidence"])
+    event = " or ".join(own["outcome"]) if len(own["outcome"]) < 3 else f"any of {len(own['outcome'])} endings"
+    note = interval_note(own["confidence"])
     drawn = {"risk": shares_figure({event: ends_of(result, "probability")}, {event: RED}, "probability", note)}
     if "survival" in result.variables:
         drawn["survival"] = _survival(result, note)

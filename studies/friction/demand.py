@@ -1,6 +1,5 @@
 """The friction demand of members: the largest |λt|/λn in flow and |Λt|/Λn at impacts, with sticking enforced."""
 
-import copy
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +16,6 @@ from saltus.errors import SaltusError
 from saltus.mechanics.transitions import INDETERMINATE
 from saltus.studies.friction import models
 from saltus.values.kinds import Floats, PerEvent
-from saltus.values.members import Members
 
 STICKS, SLIPS, NO_GAIT = "sticks", "slips", "no_gait"
 GRIPS = (STICKS, SLIPS, NO_GAIT, "outside_domain", INDETERMINATE, *NUMERICAL_FAILURES)
@@ -44,7 +42,7 @@ def check_contacts(model: Model, values: Mapping[Any, Any]) -> None:
 
 
 class Gauge:
-    """Measures members of an ensemble. `settings.outputs` are followed besides its own, and a pilot fixes the step."""
+    """Measures members, given as to `Ensemble.run_values`. `settings.outputs` are followed besides its own."""
 
     def __init__(self, model: Model, values: Mapping[Any, Any], settings: Settings, locate: bool = False) -> None:
         self.model, self.contacts = model, models.rough_contacts(model)
@@ -70,12 +68,12 @@ class Gauge:
         self._grip = np.array([GRIPS.index(name if name in GRIPS[3:] else STICKS) for name in statuses], FLAG)
 
     def angles(
-        self, members: Members, span: tuple[int, int], interrupt: threading.Event | None
+        self, values: Mapping[str, Any], index: Any, interrupt: threading.Event | None
     ) -> tuple[Columns, Floats, Any]:
         """The run's columns; the peak angles, as (flow or impact, contact, member); and why any is unknown."""
-        columns = _run(self.measuring, members, span, {}, interrupt)
+        columns = self.measuring.run_values({**self.measuring.members.shared, **values}, index, interrupt)
         flow = [_largest(columns, contact["force_angle"]) for contact in self.contacts]
-        angles = np.array([flow, [_largest(columns, models.impact_angle(index)) for index in range(len(flow))]])
+        angles = np.array([flow, [_largest(columns, models.impact_angle(i)) for i in range(len(flow))]])
         grip = self._grip[columns["status"]]
         # An impact that could only stick by pulling takes the member out of the sticking model's domain.
         pulled = (grip == GRIPS.index("outside_domain")) & (columns["events"] > 0)
@@ -86,9 +84,9 @@ class Gauge:
         angles[..., grip != GRIPS.index(STICKS)] = np.nan
         return columns, angles, grip
 
-    def measure(self, members: Members, span: tuple[int, int], interrupt: threading.Event | None) -> Columns:
+    def measure(self, values: Mapping[str, Any], index: Any, interrupt: threading.Event | None) -> Columns:
         """The columns of the sticking motion and of its demand, in which all but the margin is free of μ."""
-        columns, angles, grip = self.angles(members, span, interrupt)
+        columns, angles, grip = self.angles(values, index, interrupt)
         ending = self._ending[columns["mode"]]
         found = {
             "grip": grip,
@@ -106,7 +104,7 @@ class Gauge:
                 f"friction_demand_{c['name']}": d for c, d in zip(self.contacts, demands.max(axis=0), strict=True)
             }
         if self.locating:
-            found |= self._locate(self.locating, members, span, angles, interrupt)
+            found |= self._locate(self.locating, values, index, angles, interrupt)
         extremes = {f"{end}_{name}" for end in ("min", "max") for name in self.own_outputs if name not in self.wanted}
         dropped = extremes | set(models.memory_of(self.measuring.model, self.model))
         return {name: column for name, column in columns.items() if name not in dropped} | found
@@ -121,15 +119,15 @@ class Gauge:
         return {"friction_margin": margin, "grip": np.where(margin < 0, FLAG(GRIPS.index(SLIPS)), columns["grip"])}
 
     def _locate(
-        self, locating: Ensemble, members: Members, span: tuple[int, int], angles: Floats, interrupt: Any
+        self, locating: Ensemble, values: Mapping[str, Any], index: Any, angles: Floats, interrupt: Any
     ) -> Columns:
         """Run again, to the first time that the largest demand is all but reached."""
         capped = np.minimum(np.nan_to_num(angles), np.pi / 2)
         rows = capped.reshape(2 * len(self.contacts), capped.shape[-1])
         level = np.maximum(rows.max(axis=0) - _DEPTH * self.settings.tolerance, 0)
-        names = [models.levels(index)[kind] for kind in (0, 1) for index in range(len(self.contacts))]
+        names = [models.levels(contact)[kind] for kind in (0, 1) for contact in range(len(self.contacts))]
         given = {name: np.where(rows.argmax(axis=0) == row, level, 4.0) for row, name in enumerate(names)}
-        columns = _run(locating, members, span, given, interrupt)
+        columns = locating.run_values({**locating.members.shared, **values, **given}, index, interrupt)
         ends = [
             name.removeprefix(models.PEAK) if name.startswith(models.PEAK) else "unknown"
             for name in locating.model.statuses
@@ -159,13 +157,3 @@ def _largest(columns: Columns, output: str) -> Floats:
 def _kept_time(columns: Columns, output: str) -> Floats:
     """An output that is set once. One of its extremes is its start, zero."""
     return np.asarray(columns[f"min_{output}"] + columns[f"max_{output}"])
-
-
-def _run(
-    ensemble: Ensemble, members: Members, span: tuple[int, int], given: Mapping[str, Any], interrupt: Any
-) -> Columns:
-    """Run a variant on another ensemble's members. `given` adds arrays of one number for each member in the span."""
-    own = copy.copy(ensemble)
-    own.members = copy.copy(members)
-    own.members.shared = {**ensemble.members.shared, **members.shared, **given}
-    return own.run(*span, interrupt)

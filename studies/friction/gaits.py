@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from saltus.description.model import Model
-from saltus.ensemble.settings import Settings
 from saltus.mechanics.variants import without_slip
 from saltus.studies.friction.demand import Gauge, ratios
 from saltus.studies.friction.models import rough_contacts
@@ -21,12 +20,12 @@ _ANCHORS = 400
 # Anchors that lead from the model's default parameters to the others.
 _BRIDGE = 16
 # The front advances by this many of the anchors' spacings at a time.
-_NEAR = 1.5
+_NEAR = 2.0
 _SHORT_STEPS = 8
 
 
-def as_members(coordinates: list[str], points: Floats, constants: Mapping[str, Any]) -> Members:
-    return Members({**constants, **dict(zip(coordinates, points.T, strict=True))}, None, "random", 0)
+def shooting_values(shooting: Shooting, points: Floats, constants: Mapping[str, Any]) -> dict[str, Any]:
+    return {**constants, **dict(zip(shooting.coordinates, points.T, strict=True))}
 
 
 def idle_coefficients(model: Model) -> set[str]:
@@ -64,6 +63,7 @@ class Anchors:
         places = table / self.unit
         self.spacing = float(np.quantile(KDTree(places).query(places, k=[2])[0], 0.9))
         self.points, self.sides = np.full((len(table), len(guess)), np.nan), np.zeros(len(table))
+        self.slopes = np.zeros((len(table), len(names), len(guess)))
         for count in (1, len(table)):
             self.first = first = self._solve(np.tile(guess, (count, 1)), table[:count], {}, None)
             if first.converged.any():
@@ -73,14 +73,20 @@ class Anchors:
         # An anchor that failed is tried again only from one that is a good deal nearer.
         tried = np.full(len(table), np.inf)
         while len(solved := np.flatnonzero(~np.isnan(self.points[:, 0]))):
-            distances, nearest = KDTree(places[solved]).query(places)
+            tree = KDTree(places[solved])
+            distances, nearest = tree.query(places)
+            # Each gait's change with the parameters is fitted to its neighbours', in the directions that they span.
+            others = solved[tree.query(places[solved], k=[*range(1, min(2 * len(names) + 4, len(solved)) + 1)])[1]]
+            inverse = np.linalg.pinv(places[others] - places[solved, None], rtol=0.05)
+            self.slopes[solved] = inverse @ (self.points[others] - self.points[solved, None])
             if not (waiting := np.isnan(self.points[:, 0]) & (distances < 0.7 * tried)).any():
                 break
             front = np.flatnonzero(waiting & (distances <= max(distances[waiting].min(), _NEAR * self.spacing)))
             found = self._advance(solved[nearest[front]], table[front], {}, None)
             own, tried[front] = found.converged, distances[front]
             self.points[front[own]], self.sides[front[own]] = found.points[own], _sides(found)[own]
-        self.table, self.points, self.sides = table[solved], self.points[solved], self.sides[solved]
+        self.table, self.points = table[solved], self.points[solved]
+        self.sides, self.slopes = self.sides[solved], self.slopes[solved]
 
     def solve(self, count: int, constants: Mapping[str, Any], interrupt: threading.Event | None) -> Orbits:
         from scipy.spatial import KDTree
@@ -94,7 +100,8 @@ class Anchors:
 
     def _advance(self, anchors: Any, targets: Floats, constants: Mapping[str, Any], interrupt: Any) -> Orbits:
         """In one step; or, where that fails or seems to have changed branch, in short ones along the secant."""
-        orbits = self._solve(self.points[anchors], targets, constants, interrupt)
+        changes = (self.slopes[anchors] * ((targets - self.table[anchors]) / self.unit)[:, :, None]).sum(axis=1)
+        orbits = self._solve(self.points[anchors] + changes, targets, constants, interrupt)
         own = np.flatnonzero(~orbits.converged | (_sides(orbits) != self.sides[anchors]))
         orbits.status[own[orbits.converged[own]]] = statuses(self.shooting.model).index("not_converged")
         before = last = self.points[anchors[own]]
@@ -124,19 +131,19 @@ def orbit_demand(shooting: Shooting, orbits: Orbits, constants: Mapping[str, Any
         return demand
     model, coordinates, points = shooting.model, shooting.coordinates, orbits.points[own]
     assert model.section
-    numbers = {n: v for n, v in (shooting.shared | pick(constants, own)).items() if n in model.symbols or n == "until"}
-    numbers = {name: value for name, value in numbers.items() if name not in coordinates}
-    first = {name: np.ravel(value)[0] for name, value in numbers.items() if name != "until"}
-    first |= dict(zip(coordinates, points[0], strict=True))
-    numbers |= {name: value for name, value in pick(constants, own).items() if name == "start_time"}
-    settings: Settings = shooting.settings.replace(
-        samples=None, start_time=np.ravel(shooting.settings.start_time)[0], until=np.inf
-    )
+    given = shooting.shared | pick(constants, own)
+    numbers = {
+        name: given[name] for name in (*map(str, (*model.parameters, *model.inputs)), "start_time") if name in given
+    }
+    # One member stands for all where an ensemble is checked and compiled.
+    first = pick(shooting_values(shooting, points, numbers), 0)
+    start = first.pop("start_time", shooting.settings.start_time)
+    settings = shooting.settings.replace(samples=None, start_time=start, until=np.inf)
     gauge = Gauge(model, first, settings)
 
     def lap(points: Floats, numbers: Mapping[str, Any]) -> Floats:
         """The demand, where the sticking motion comes back to its start."""
-        columns, angles, _ = gauge.angles(as_members(coordinates, points, numbers), (0, len(points)), None)
+        columns, angles, _ = gauge.angles(shooting_values(shooting, points, numbers), np.zeros(len(points)), None)
         near = SAME + 1000 * settings.tolerance
         closes = np.isclose(shooting.points(columns), points, rtol=near, atol=near).all(axis=1)
         return np.where(closes & (columns["crossings"] == settings.crossings), ratios(angles).max(axis=(0, 1)), np.nan)

@@ -15,7 +15,7 @@ from saltus.errors import SaltusError
 from saltus.mechanics.variants import without_slip
 from saltus.studies.derived import cell_shares, checked_options, run_study_ensemble, with_ends
 from saltus.studies.friction.demand import GRIPS, NO_GAIT, SLIPS, Gauge, check_contacts
-from saltus.studies.friction.gaits import Anchors, as_members, idle_coefficients
+from saltus.studies.friction.gaits import Anchors, idle_coefficients, shooting_values
 from saltus.studies.friction.models import PLACES
 from saltus.studies.orbits.batches import Batch
 from saltus.studies.orbits.newton import multipliers, solve, statuses
@@ -112,7 +112,9 @@ class _Margins(Batch):
         return columns | {"status": columns["grip"]} if self.tallied else columns
 
     def measure(self, start: int, stop: int, interrupt: threading.Event | None) -> Columns:
-        return self.gauge.measure(self.members, (start, stop), interrupt)
+        values, index = self.members.between(start, stop)
+        varied = {self.variable(name): values[name] for name in (*self.members.arrays, *self.members.drawn)}
+        return varied | self.gauge.measure(values, index, interrupt)
 
 
 class _GaitMargins(_Margins):
@@ -152,10 +154,8 @@ class _GaitMargins(_Margins):
         else:
             orbits = solve(shooting, guesses[first], constants, interrupt)
         found = orbits.converged
-        members = as_members(shooting.coordinates, orbits.points, constants)
-        measured = self.gauge.measure(members, (0, len(first)), interrupt)
-        dropped = {"time", "crossings", *map(self.variable, members.arrays)}
-        columns = {name: column for name, column in measured.items() if name not in dropped}
+        columns = self.gauge.measure(shooting_values(shooting, orbits.points, constants), first, interrupt)
+        del columns["time"], columns["crossings"]
         values = multipliers(orbits.shots)
         columns |= dict(zip(shooting.coordinates, orbits.points.T, strict=True))
         columns |= {

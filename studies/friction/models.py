@@ -115,7 +115,7 @@ def peak_model(model: Model) -> Model:
     """
     model = demand_model(model)
     rise, risen = _held(RISE), _held(RISEN)
-    first, last, parameters = [], [], {}
+    first, last, parameters = [], [], dict[sp.Symbol, Any]()
     for mode in model.modes:
         first.append(Event(PEAK + "before_event", mode, when=(risen > 0) & (_TINY * time > rise), terminal=True))
     for index, contact in enumerate(rough_contacts(model)):

@@ -58,7 +58,7 @@ def _one_member(result: xr.Dataset) -> str:
 
 
 def portrait_summary(result: xr.Dataset) -> str:
-    moduli = np.hypot(result["multiplier_real"], result["multiplier_imag"]).values.ravel()
+    moduli = np.hypot(result["multiplier_real"].values, result["multiplier_imag"].values).ravel()
     rows = [["multiplier moduli", ", ".join(f"{modulus:.6g}" for modulus in moduli)]]
     rows += [[name, f"{result[name].item():.8g}"] for name in ("friction_demand",) if name in result.variables]
     if "scuff_start" in result.variables:

@@ -96,5 +96,5 @@ def test_a_result_opens_in_xarray_without_saltus(tmp_path, written):
 @pytest.mark.skipif(not shutil.which("ncdump"), reason="needs netCDF's ncdump")
 def test_a_result_opens_in_ncdump(tmp_path, written):
     text = subprocess.run(["ncdump", tmp_path / "a.nc"], capture_output=True, text=True, check=True).stdout
-    for expected in ("short status(initial_y, e, member)", "dy/dt = v", ":saltus_format = 1", '"clay", "steel"'):
+    for expected in ("short status(initial_y, e, member)", "dy/dt = v", ":saltus_format = 1", '"clay",', '"steel"'):
         assert expected in text
