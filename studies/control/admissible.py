@@ -44,7 +44,7 @@ def admissible(shooting: Shooting, nodes: Floats, from_start: bool = True) -> np
     starts[..., H] = shortened[:, lasts, T] + shortened[:, lasts, H] - starts[..., T]
     opening, begun = codes[windows].copy(), (windows == 0) & from_start
     if from_start:
-        starts[:, 0, shooting.x], opening[0] = problem.start, names.index(problem.settings.start_mode or names[0])
+        starts[:, 0, shooting.x], opening[0] = problem.start, names.index(problem.start_mode)
 
     passed = np.ones(len(nodes), bool)
     for code in set(opening):

@@ -1,7 +1,6 @@
 """What holds where an arc ends: the equations c(x, t) of a reset or a target, and the co-state that goes with them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -76,8 +75,7 @@ class Boundary:
         return function(self._model, definitions, [*formulas, *map(along, formulas)], self._mode)
 
 
-@dataclass(frozen=True, order=True)
-class Transition:
+class Transition(NamedTuple):
     """One reset, as a solution counts them: a guarded event, and those that follow it in the same instant.
 
     `events` are places in the model's list of events, and `target` is the mode that the motion goes on in.

@@ -90,7 +90,7 @@ def costate_jump(
 def _cross(problem: Problem, named: Any, random: np.random.Generator) -> tuple[Transition, Floats, Resets]:
     """The transition at the problem's start, and that point put exactly on its guard. The start moves to just after."""
     model, constants = problem.model, problem.constants
-    mode, start = problem.settings.start_mode or next(iter(model.modes)), np.append(problem.start, problem.start_time)
+    mode, start = problem.start_mode, np.append(problem.start, problem.start_time)
     size = np.full(len(problem.start), np.abs(problem.start).max() or 1.0)
     for place, event in enumerate(model.events):
         bare = Transition((place,), event.target)
@@ -107,7 +107,7 @@ def _cross(problem: Problem, named: Any, random: np.random.Generator) -> tuple[T
             f"In mode {mode!r} the given state is not about to cross a guard that the state alone decides. "
             "Give the state just before the reset, on its guard and moving in the event's direction."
         )
-    problem.start, problem.settings = np.array(after), problem.settings.replace(start_mode=event.target)
+    problem.start, problem.start_mode = np.array(after), event.target
     survey = Survey(problem, random)
     del survey.starts[1:]
     following = [place for place in survey.openings.get(survey.starts[0], ()) if model.events[place].guard is None]
@@ -160,13 +160,11 @@ def _solutions(
         return nodes
 
     for goes in options:
-        equations = partial(SingleArc, came, goes, problem, route, scales)
-        if result := extremals(problem, equations, partial(draw, goes), segments, Counter(), random):
+        equations = partial(SingleArc, came, goes, problem, route)
+        if result := extremals(problem, equations, partial(draw, goes), scales, segments, Counter(), random):
             arc, nodes, residuals = result
             assert isinstance(arc, SingleArc)
             points = arc.last_points(nodes)
-            good = (
-                arc.clear(nodes) & (points[:, -1] <= problem.until) & (fires(problem, goes, points) if goes else True)
-            )
+            good = arc.clear(nodes) & (fires(problem, goes, points) if goes else True)
             for i in np.flatnonzero(good):
                 yield points[i, -1] if goes else np.nan, residuals[i], arc, nodes[i]

@@ -95,7 +95,11 @@ def _step(equations: Linearised, dampings: Floats) -> Floats:
             fill = np.swapaxes(upper[:, k - 1], -1, -2) @ rows[:, k - 1]
             diagonal[:, k] -= fill[..., :-1]
             rows[:, k, :, -1] -= fill[..., -1]
-        rows[:, k] = np.linalg.solve(diagonal[:, k], rows[:, k])
+        try:
+            rows[:, k] = np.linalg.solve(diagonal[:, k], rows[:, k])
+        except np.linalg.LinAlgError:  # a wild start's block has cancelled to nothing, and it alone stands still
+            regular = np.linalg.slogdet(diagonal[:, k]).sign != 0
+            rows[regular, k], rows[~regular, k] = np.linalg.solve(diagonal[regular, k], rows[regular, k]), 0
     step = rows[..., -1].copy()
     for k in reversed(range(own.shape[1] - 1)):
         step[:, k] -= (rows[:, k, :, :-1] @ step[:, k + 1, :, None])[..., 0]

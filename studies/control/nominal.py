@@ -80,7 +80,11 @@ def optimal_ensemble(
     shared = {name: value for name, value in (own | values).items() if name in names and name not in result}
     if drawn := [name for name, value in shared.items() if hasattr(value, "event")]:
         raise SaltusError(f"The target depends on {drawn[0]}, which is drawn at events. Keep it in a state.")
-    finals = shared | {name: result[name].broadcast_like(result.status).values for name in names if name in result}
+    finals = shared | {
+        name: result.get(f"{name}_value", result[name]).broadcast_like(result.status).values
+        for name in names
+        if name in result
+    }
     ends = np.full((*result.status.shape, len(formulas)), np.nan)
     for code, mode in enumerate(model.modes):
         if (here := ((result["mode"] == code) & (result.status == STATUSES.index("finished"))).values).any():

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from tqdm import tqdm
 
 from saltus.description.model import Model
 from saltus.ensemble.assignment import by_name
@@ -44,6 +45,7 @@ def optimal_control(
     times: Any = None,
     out: PathLike | None = None,
     overwrite: bool = False,
+    progress: bool = False,
 ) -> xr.Dataset:
     """Minimise ∫ running_cost dt + terminal_cost over the inputs that `values` leaves out, for each number of resets.
 
@@ -87,7 +89,9 @@ def optimal_control(
                 scales = find_scales(usable, route)
                 plans.append((count, route, scales, mesh(scales, problem.span, count + 1)))
         found = {count: Findings([], [], Counter()) for count in counts}
-        for count, route, scales, segments in plans:
+        for count, route, scales, segments in tqdm(
+            plans, unit=" sequences", leave=False, disable=None if progress else True
+        ):
             # Draws of its own make one count's result the same whichever others are asked for.
             random = np.random.default_rng([settings.seed, count, found[count].tally["sequences"]])
             found[count].tally["sequences"] += 1

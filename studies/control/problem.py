@@ -17,10 +17,13 @@ from saltus.ensemble.ensemble import Ensemble
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError, suggest
 from saltus.studies.control.boundaries import Boundary, Transition, guard_surface, reset_boundary, target_boundary
-from saltus.studies.control.formulas import function
+from saltus.studies.control.formulas import function, named
 from saltus.studies.control.hamiltonian import TAG, Hamiltonian
-from saltus.values.kinds import as_number
+from saltus.values.kinds import Floats, as_number
 from saltus.variational.closing import close_loop
+
+# With a looser tolerance, integration errors would pass for crossed guards and for ways downhill.
+LOOSEST = 1e-9
 
 
 class Problem:
@@ -37,13 +40,15 @@ class Problem:
         target: Any = None,
         terminal_cost: Any = 0,
     ) -> None:
-        self.settings, self.values = settings, by_name(values)
+        self.settings = settings.replace(tolerance=min(settings.tolerance, LOOSEST))
+        self.values = by_name(values)
         self.model, numbers = _plant(model, self.values, settings)
         self.start = np.array([numbers.pop(state.name) for state in self.model.states])
         self.constants = numbers
         if np.ndim(settings.until) or np.ndim(settings.start_time) or settings.until <= settings.start_time:
             raise SaltusError("until and start_time must be single numbers, with until the later.")
         self.start_time, self.until = settings.start_time, settings.until
+        self.start_mode = settings.start_mode or next(iter(model.modes))
         self.span = self.until - self.start_time
 
         self.running_cost = self._running_cost(running_cost)
@@ -64,6 +69,29 @@ class Problem:
 
     def surface(self, transition: Transition) -> Boundary:
         return guard_surface(self.model, transition.events[0])
+
+    def curvatures(self, mode: str, states: Floats, times: Floats) -> Floats:
+        """∂²L/∂u² at each of some points, where it must be positive definite."""
+        count, point = len(self.model.inputs), named(self.model.states, states) | {"time": times}
+        matrices = self.hamiltonian[mode].curvatures(self.constants | point).reshape(-1, count, count)
+        finite = matrices[np.isfinite(matrices).all(axis=(1, 2))]
+        # With a unit diagonal, the test is the same in any units.
+        sizes = np.sqrt(np.abs(np.einsum("kii->ki", finite))) + 1e-100
+        if (np.linalg.eigvalsh(finite / sizes[:, None] / sizes[:, :, None]) < 1e-12).any():
+            raise SaltusError(
+                f"The running cost in mode {mode!r} is not strictly convex in the inputs, so no one control minimises "
+                "the Hamiltonian. Give every input a positive weight."
+            )
+        return matrices
+
+    def flow_jacobian(self, mode: str, points: Floats, times: Floats, scale: Floats) -> Floats:
+        """Of the Hamiltonian flow in scaled (x, p), with the bounds lifted: saturation hides an input's power."""
+        hamiltonian = self.hamiltonian
+        ends = [pair for limits in hamiltonian.limits.values() for pair in zip(limits, (-1e100, 1e100), strict=True)]
+        values = self.constants | {symbol.name: end for symbol, end in ends if symbol is not None}
+        values |= named(hamiltonian.phase, points[:, None]) | {"time": times[:, None]}
+        columns = hamiltonian[mode].linearised(values | named(hamiltonian.directions, np.diag(scale)))
+        return np.nan_to_num(np.swapaxes(columns / scale, -1, -2), posinf=0, neginf=0)
 
     def run(self, model: Model, values: Mapping[str, Any], **options: Any) -> Columns:
         """One batch of a model derived from this problem's. Members that are not finite must be left out."""

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _REASONS = {
     "no_sequence": "the model has no sequence of that many resets",
-    "not_converged": "none of {polished} polished starts converged ({failed} failed numerically)",
+    "not_converged": "none of {polished} polished starts reached the tolerance ({failed} failed numerically)",
     "crosses_guard": "no extremal is a minimum that stays clear of the guards",
     "no_minimum": "every extremal is a saddle",
 }

@@ -12,7 +12,7 @@ from saltus.studies.control.newton import polish
 from saltus.studies.control.problem import Problem
 from saltus.studies.control.resets import Resets
 from saltus.studies.control.second_order import descent_directions
-from saltus.studies.control.seeds import MOST_UNKNOWNS, draw_nodes, flow_jacobian, pace
+from saltus.studies.control.seeds import MOST_UNKNOWNS, draw_nodes, pace, tightened
 from saltus.studies.control.segments import NU, H, T
 from saltus.studies.control.shooting import Scales, Shooting
 from saltus.studies.control.survey import Route
@@ -31,6 +31,8 @@ ROUNDS, UNSEEN = np.array([1, 1, 2]), 0.08
 SAME = 1e-3
 # A polished residual is integration error, summed over some dozens of steps and grown along a segment.
 RESIDUAL_PER_TOLERANCE = 1e3
+# Each polish gains ten digits or so on a scale that was too large, and floats span some three hundred.
+RESCALINGS = 30
 # The most numbers in one batch of Jacobians, which bounds the memory however many starts there are.
 BATCH = 2_000_000
 
@@ -57,8 +59,8 @@ def search(
 ) -> None:
     """Add what one route has to `found`."""
     problem = resets.problem
-    equations, draw = partial(Shooting, problem, route, scales), partial(draw_nodes, resets, route, segments, random)
-    if not (result := extremals(problem, equations, draw, segments, found.tally, random)):
+    equations, draw = partial(Shooting, problem, route), partial(draw_nodes, resets, route, segments, random)
+    if not (result := extremals(problem, equations, draw, scales, segments, found.tally, random)):
         return
     shooting, nodes, residuals = result
     ends = shooting.shoot(nodes)
@@ -75,8 +77,9 @@ def search(
 
 def extremals(
     problem: Problem,
-    equations: Callable[[list[int], Floats, float], Shooting],
+    equations: Callable[[Scales, list[int], Floats, float], Shooting],
     draw: Callable[[tuple[int, int]], Floats],
+    scales: Scales,
     segments: list[int],
     tally: Counter[str],
     random: np.random.Generator,
@@ -88,7 +91,7 @@ def extremals(
     for wanted in groups * ROUNDS:
         for first in range(0, wanted, batch):
             nodes = draw((min(batch, wanted - first), VARIANTS))
-            shooting = equations(segments, nodes[:, 0], ROUGH)
+            shooting = equations(scales, segments, nodes[:, 0], ROUGH)
             nodes, errors = polish(shooting, _shot(shooting, nodes, random), NEAR, ITERATIONS, DAMPING)
             tally.update(polished=len(nodes), converged=int((errors <= NEAR).sum()), failed=int(np.isnan(errors).sum()))
             if len(nodes := nodes[errors <= NEAR]):
@@ -102,8 +105,12 @@ def extremals(
     if not len(reached):
         return None
     segments, nodes = _refined(shooting, reached)
-    shooting = equations(segments, nodes, problem.settings.tolerance)
-    nodes, errors = polish(shooting, nodes, 10 * problem.settings.tolerance, ITERATIONS, damping=1e-12)
+    for _ in range(RESCALINGS):
+        shooting = equations(scales, segments, nodes, problem.settings.tolerance)
+        nodes, errors = polish(shooting, nodes, 10 * problem.settings.tolerance, ITERATIONS, damping=1e-12)
+        if not (tighter := tightened(shooting, nodes)):
+            break
+        scales = tighter
     good = errors <= RESIDUAL_PER_TOLERANCE * problem.settings.tolerance
     tally["unpolished"] += int((~good).sum())
     if not good.any():
@@ -144,7 +151,7 @@ def _refined(shooting: Shooting, nodes: Floats) -> tuple[list[int], Floats]:
     problem, need = shooting.problem, np.zeros(len(shooting.modes))
     for mode, places in shooting.by_mode():
         flat = nodes[:, places].reshape(-1, nodes.shape[-1])
-        paces = pace(flow_jacobian(problem, mode, flat, flat[:, T], shooting.scales.phase))
+        paces = pace(problem.flow_jacobian(mode, flat, flat[:, T], shooting.scales.phase))
         need[places] = (paces * flat[:, H]).reshape(len(nodes), -1).max(axis=0)
     most = MOST_UNKNOWNS // (len(shooting.modes) * nodes.shape[-1])
     splits = np.clip(np.ceil(np.maximum.reduceat(need, shooting.firsts[:-1])), 2, most).astype(int)

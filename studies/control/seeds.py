@@ -1,16 +1,15 @@
 """Where the search starts: scales for the unknowns, a mesh, and random nodes, all from the survey."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from saltus.errors import SaltusError
-from saltus.studies.control.formulas import named
 from saltus.studies.control.problem import Problem
 from saltus.studies.control.resets import Resets
 from saltus.studies.control.segments import H, T
-from saltus.studies.control.shooting import Scales
+from saltus.studies.control.shooting import Scales, Shooting
 from saltus.studies.control.survey import BEST, Route, Survey
 from saltus.values.kinds import Floats
 
@@ -19,64 +18,60 @@ from saltus.values.kinds import Floats
 GROWTH, TURN = 3.0, 2.0
 # The test for a minimum is dense, and takes a few seconds with this many unknowns.
 MOST_UNKNOWNS = 3000
+# A scale may be this many times a solution's largest value. A run that goes as many scales has run away.
+OVERSIZED = 100
 
 
 def find_scales(resets: Resets, route: Route) -> Scales:
-    """Linearise the Hamiltonian flow at the survey's best states, and check that the cost is convex there.
+    """The scales of one route, from the survey's best states, at which the cost must be convex."""
+    problem, survey = resets.problem, resets.survey
+    scale, samples = survey.scale, {}
+    for transition in set(route.transitions):  # a reset may lie further off than the target
+        distances = np.abs(resets.points[transition][: BEST // 4, :-1] - problem.start)
+        scale = np.maximum(scale, np.median(distances, axis=0))
+    for mode in dict.fromkeys(route.modes):
+        # Where only wild runs reach a mode, the good runs' states in other modes are the better guide.
+        good = survey.modes[: 4 * BEST]
+        inside = good == list(problem.model.modes).index(mode)
+        members, places = (a[: 4 * BEST : 4] for a in np.nonzero(inside if inside.any() else good >= 0))
+        samples[mode] = survey.paths[members, places], survey.times[places]
+        problem.curvatures(mode, *samples[mode])
+    return _balanced(problem, scale, samples, len(route.modes))
+
+
+def tightened(shooting: Shooting, nodes: Floats) -> Scales | None:
+    """Smaller scales, if these solutions show some to be far too large, so that residuals would hide errors."""
+    scale, sizes = shooting.scales.state, np.abs(nodes[:, :-1, shooting.x]).max(axis=1)
+    # A state that a solution leaves at zero is measured against the others.
+    sizes = np.maximum(sizes, 0.01 * sizes.max(axis=1, keepdims=True)).min(axis=0)
+    if not (loose := (sizes > 0) & (sizes * OVERSIZED < scale)).any():
+        return None
+    samples = {mode: (nodes[0, places, shooting.x], nodes[0, places, T]) for mode, places in shooting.by_mode()}
+    return _balanced(shooting.problem, np.where(loose, sizes, scale), samples, len(shooting.segments))
+
+
+def _balanced(problem: Problem, scale: Floats, samples: Mapping[str, tuple[Floats, Floats]], arcs: int) -> Scales:
+    """Linearise the Hamiltonian flow at some states and times in each mode.
 
     The scale of cost is that at which a co-state moves the states by their own scale within one arc, or more if the
     running cost of the states demands it.
     """
-    problem, survey, modes = resets.problem, resets.survey, route.modes
-    n, scale, hamiltonian = len(survey.scale), survey.scale, problem.hamiltonian
-    for transition in set(route.transitions):  # a reset may lie further off than the target
-        scale = np.maximum(
-            scale, np.median(np.abs(resets.points[transition][: BEST // 4, :-1] - problem.start), axis=0)
-        )
-    reach, stiffness, paces = [], [], []
-    for mode in dict.fromkeys(modes):
-        # Where only wild runs reach a mode, the good runs' states in other modes are the better guide.
-        good = survey.modes[: 4 * BEST]
-        inside = good == list(problem.model.modes).index(mode)
-        members, samples = (a[: 4 * BEST : 4] for a in np.nonzero(inside if inside.any() else good >= 0))
-        points = np.concatenate([survey.paths[members, samples], np.zeros((len(members), n))], axis=1)
-        values = problem.constants | {"time": survey.times[samples]}
-        _check_convex(problem, mode, values | named(hamiltonian.phase, points))
-        jacobian = flow_jacobian(problem, mode, points, survey.times[samples], np.concatenate([scale, 1 / scale]))
+    n, reach, stiffness, paces = len(scale), [], [], []
+    for mode, (states, times) in samples.items():
+        points = np.hstack([states, 0 * states])
+        jacobian = problem.flow_jacobian(mode, points, times, np.concatenate([scale, 1 / scale]))
         paces.append(np.median(pace(jacobian)))
         reach.append(np.median(np.linalg.norm(jacobian[:, :n, n:], 2, axis=(1, 2))))
         stiffness.append(np.median(np.linalg.norm(jacobian[:, n:, :n], 2, axis=(1, 2))))
-    duration = problem.span / len(modes)
-    cost = max(1 / (max(reach) * duration), math.sqrt(max(stiffness) / max(reach))) if max(reach) > 0 else 1.0
-    return Scales(scale, cost, max(paces))
+    if not max(reach) > 0:
+        return Scales(scale, 1.0, max(paces))
+    return Scales(scale, max(arcs / problem.span / max(reach), math.sqrt(max(stiffness) / max(reach))), max(paces))
 
 
 def pace(jacobians: Floats) -> Floats:
     """The number of segments that a unit of time needs, where the Hamiltonian flow has these Jacobians."""
     eigenvalues = np.linalg.eigvals(jacobians)
     return np.maximum(np.abs(eigenvalues.real) / GROWTH, np.abs(eigenvalues.imag) / TURN).max(axis=-1)
-
-
-def flow_jacobian(problem: Problem, mode: str, points: Floats, times: Floats, scale: Floats) -> Floats:
-    """In scaled variables, and with the bounds lifted: a saturated control would hide how much it can do."""
-    hamiltonian = problem.hamiltonian
-    lifted = {end.name: side for pair in hamiltonian.limits.values() for end, side in zip(pair, (-1e100, 1e100)) if end}  # noqa: B905
-    values = problem.constants | lifted | named(hamiltonian.phase, points[:, None]) | {"time": times[:, None]}
-    columns = hamiltonian[mode].linearised(values | named(hamiltonian.directions, np.diag(scale)))
-    return np.nan_to_num(np.swapaxes(columns / scale, -1, -2), posinf=0, neginf=0)
-
-
-def _check_convex(problem: Problem, mode: str, values: dict[str, Floats]) -> None:
-    count = len(problem.model.inputs)
-    matrices = problem.hamiltonian[mode].curvatures(values).reshape(-1, count, count)
-    matrices = matrices[np.isfinite(matrices).all(axis=(1, 2))]
-    # With a unit diagonal, the test is the same in any units.
-    sizes = np.sqrt(np.abs(np.einsum("kii->ki", matrices))) + np.finfo(float).tiny ** 0.25
-    if (np.linalg.eigvalsh(matrices / sizes[:, None] / sizes[:, :, None]) < 1e-12).any():
-        raise SaltusError(
-            f"The running cost in mode {mode!r} is not strictly convex in the inputs, so no one control minimises "
-            "the Hamiltonian. Give every input a positive weight."
-        )
 
 
 def mesh(scales: Scales, span: float, arcs: int) -> list[int]:
@@ -125,7 +120,7 @@ def draw_nodes(
         path = np.stack([np.interp(at, survey.times, column) for column in survey.paths[member].T], axis=-1)
         # Within one sample of a reset, the path would be blended across it.
         clear = np.minimum(at - begins[group, 0, arc, -1], ends[group, 0, arc, -1] - at) > np.diff(survey.times)[0]
-        clear &= np.isfinite(path).all(axis=1)
+        clear &= (np.abs(path - problem.start) < OVERSIZED * survey.scale).all(axis=1)
         points[group, :, clear, :-1] = path[clear, None]
     nodes = np.zeros((*shape, len(arc) + 1, 2 * n + 3))
     nodes[..., :-1, :n], nodes[..., :-1, T] = points[..., :-1], points[..., -1]
@@ -136,6 +131,7 @@ def draw_nodes(
 def _arrivals(problem: Problem, survey: Survey, route: Route) -> Floats:
     """The ends of the best runs, moved onto the target."""
     ends = survey.ends[:BEST].copy()
+    ends[:, :-1] = np.clip(ends[:, :-1], *(problem.start + side * OVERSIZED * survey.scale for side in (-1, 1)))
     ends[:, -1] = problem.until
     if not problem.equations:
         return ends

@@ -45,9 +45,11 @@ class Integrator:
         flat, size = nodes.reshape(-1, nodes.shape[-1]), len(phase)
         copies = size // DIRECTIONS
         seeds = np.tile(np.diag(scale).reshape(copies, -1), (len(flat), 1))
-        names = [tangents.name(symbol, k) for k in range(DIRECTIONS) for symbol in phase]
-        values = tangents.starts() | dict(zip(names, seeds.T, strict=True))
-        ends = finals(self.run(tangents.model, flat.repeat(copies, axis=0), values), [*phase, *names])
+        names = [tangents.name(symbol.name, k) for k in range(DIRECTIONS) for symbol in phase]
+        values = {state.name: 0.0 for state in tangents.model.states[size:]} | dict(zip(names, seeds.T, strict=True))
+        ends = finals(
+            self.run(tangents.model, flat.repeat(copies, axis=0), values), [*(symbol.name for symbol in phase), *names]
+        )
         matrices = ends[:, size:].reshape(*nodes.shape[:-1], size, size)
         return ends[::copies, :size].reshape(*nodes.shape[:-1], size), np.swapaxes(matrices, -1, -2) / scale
 

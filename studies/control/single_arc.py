@@ -75,13 +75,13 @@ class SingleArc(Shooting):
         return np.nan_to_num(guards**2, nan=np.inf)
 
     def clear(self, nodes: Floats) -> np.ndarray:
-        """Whether each arc meets no event on its way. The replay starts a moment in, away from the reset."""
+        """Whether each arc ends in time, with no event on its way. The replay starts a moment after the reset."""
         later = nodes.copy()
         later[:, 0, H] *= GLIMPSE
         later[:, 0, self.z] = np.nan_to_num(self.integrator.ends(self.modes[0], later[:, 0])[:, :-1])
         later[:, 0, T] += later[:, 0, H]
         later[:, 0, H] = nodes[:, 0, H] - later[:, 0, H]
-        return admissible(self, later, from_start=False)
+        return admissible(self, later, from_start=False) & (nodes[:, -2, T] + nodes[:, -2, H] <= self.problem.until)
 
 
 def charts(arc: SingleArc, nodes: Floats) -> dict[str, Floats]:

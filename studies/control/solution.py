@@ -102,7 +102,7 @@ def to_dataset(model: Model, resets: Resets, found: Mapping[int, Findings], time
         "target": list(map(format_formula, problem.equations)),
         "bounds": {u.name: [end if np.isfinite(end) else None for end in pair] for u, pair in problem.bounds.items()},
     }
-    attrs = {"study": STUDY, **attributes(model, problem.values, problem.settings)}
+    attrs = {"study": STUDY, "replay": "impossible", **attributes(model, problem.values, problem.settings)}
     attrs |= {"saltus_problem": json.dumps(posed | options), "avoided_events": " ".join(sorted(resets.avoided))}
     attrs |= {"states": " ".join(map(str, model.states)), "controls": " ".join(map(str, problem.model.inputs))}
     return xr.Dataset(variables, coordinates, attrs)

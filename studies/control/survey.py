@@ -25,14 +25,14 @@ from saltus.values.kinds import Floats
 
 MEMBERS = 1024
 # Each input is a sum of this many half waves over the horizon, with a size anywhere in these powers of ten.
-WAVES, SIZES = 4, (-3, 4)
+WAVES, SIZES = 4, (-4, 6)
 # How many runs set the scales, and how many points each pool of starts holds.
 BEST = 48
 SAMPLES = 17
 # The firings of each run that are looked at: several instants, each of several events.
 LOGGED = 24
 # Loose, but tight enough that a closed contact's drift stays inside a mechanism's domain.
-TOLERANCE, MOST_STEPS = 1e-7, 2000
+TOLERANCE, MOST_STEPS = 1e-7, 1000
 # A reset that moves no state by more than this share of its size only sheds drift.
 DRIFT = 1e-5
 # The place of the latest event in the model's list.
@@ -90,20 +90,26 @@ class Survey:
         problem, model = self.problem, self.problem.model
         values = dict(zip(map(str, model.states), problem.start, strict=True))
         values |= {COST.name: 0, LATEST.name: 0, f"{TAG}start": problem.start_time, f"{TAG}span": problem.span}
-        for u in model.inputs:
+        for u, share in zip(model.inputs, self._shares(), strict=True):
             low, high = problem.bounds.get(u, (-math.inf, math.inf))
-            # Inputs of one model tend to be of one size, within a factor of ten.
-            size = 10 ** (levels + random.uniform(-1, 0, MEMBERS))
+            size = share * 10 ** (levels + random.uniform(-1, 0, MEMBERS))
             size = np.minimum(size, (high - low) * random.uniform(0, 1, MEMBERS))
             for wave in range(WAVES):
                 values[f"{TAG}{u}_{wave}"] = size * random.normal(size=MEMBERS) + np.clip(0, low, high) * (wave == 0)
         return problem.run(
             _driven(problem.hamiltonian),
             values,
-            **{name: getattr(problem.settings, name) for name in ("start_time", "until", "start_mode")},
+            **{name: getattr(problem, name) for name in ("start_time", "until", "start_mode")},
             **{"tolerance": TOLERANCE, "step": problem.span / (SAMPLES - 1), "max_steps": MOST_STEPS},
             **{"times": self.times, "record_events": LOGGED, "max_events": 8 * LOGGED},
         )
+
+    def _shares(self) -> Floats:
+        """The inputs' sizes relative to each other: those at which they cost the same at the start."""
+        problem = self.problem
+        curvatures = problem.curvatures(problem.start_mode, problem.start[None], self.times[:1])[0]
+        powers = np.nan_to_num(-0.5 * np.log(np.diag(curvatures)), posinf=0, neginf=0)
+        return np.exp(powers - powers.mean())
 
     def _states(self, prefix: str) -> Floats:
         return np.stack([self._columns[f"{prefix}_{state}"] for state in self.problem.model.states], axis=-1)
@@ -111,8 +117,14 @@ class Survey:
     def _scale(self, runs: np.ndarray) -> Floats:
         """How far each state moves in these runs, or has to move to reach the target."""
         problem = self.problem
-        moved = np.sqrt(np.mean(np.nan_to_num(self._states("trajectory")[runs] - problem.start) ** 2, axis=1))
-        scale = np.median(moved, axis=0)
+        n, start = len(problem.start), np.append(problem.start, 0 * problem.start)[None]
+        plant = problem.flow_jacobian(problem.start_mode, start, self.times[:1], np.ones(2 * n))[0, :n, :n]
+        # A solution holds an unstable plant in check, so a run counts only until it has grown by e³.
+        growth = np.linalg.eigvals(plant).real.max() * (self.times - problem.start_time)
+        moves = (
+            np.nan_to_num(self._states("trajectory")[runs] - problem.start) * np.exp(np.minimum(3 - growth, 0))[:, None]
+        )
+        scale = np.median(np.sqrt(np.mean(moves**2, axis=1)), axis=0)
         if problem.equations:
             target, even = problem.target(next(iter(problem.model.modes))), np.ones(len(scale))
             start = np.append(problem.start, problem.until)[None]
@@ -127,16 +139,17 @@ class Survey:
         modes, before, after = list(model.modes), self._states("before"), self._states("after")
         points = np.concatenate([before, columns["event_time"][..., None]], axis=-1)
         changes = (np.abs(after - before) > DRIFT * self.scale).any(axis=-1).tolist()
+        finite = np.isfinite(after).all(axis=-1).tolist()
         places = np.nan_to_num(columns[f"after_{LATEST}"]).astype(int).tolist()
         steered = {i for i, event in enumerate(model.events) if reads_inputs(model, event.reset.values(), event.mode)}
-        first = Route(problem.settings.start_mode or modes[0], tuple(problem.start))
+        first = Route(problem.start_mode, tuple(problem.start.tolist()))
         times, entered = columns["event_time"].tolist(), columns["event_mode"].tolist()
         limits = columns.get("zeno_time", np.full(MEMBERS, np.nan)).tolist()
         for member, count in enumerate(columns["events"].tolist()):
             route, passed = first, []
             for moment, entries in _instants(times[member], count):
                 events = [places[member][k] for k in entries]
-                if model.events[events[-1]].terminal or not np.isfinite(after[member, entries[-1]]).all():
+                if model.events[events[-1]].terminal or not finite[member][entries[-1]]:
                     break
                 mode = modes[entered[member][entries[-1]]]
                 if moment == limits[member]:  # a plastic bounce, which goes straight on to its zeno mode
@@ -150,8 +163,8 @@ class Survey:
                     continue
                 self.followers[route].append((member, passed))
                 transition = Transition((events[0], *acting[changes[member][entries[0]] :]), mode)
-                self.before[transition].append(points[member, entries[0]])
-                route, passed = route.then(transition), [*passed, points[member, entries[0]]]
+                self.before[transition].append(point := points[member, entries[0]])
+                route, passed = route.then(transition), [*passed, point]
             else:
                 self.followers[route].append((member, passed))
         self.starts = [route for route in self.followers if not route.transitions] or [first]
