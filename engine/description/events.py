@@ -1,9 +1,11 @@
 """Events and Poincaré sections. docs/events.md states their semantics."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from saltus.description.expressions import as_condition, as_formula, as_identifier, as_label
@@ -14,6 +16,15 @@ def as_mapping(value: Any, what: str) -> dict[Any, Any]:
     if value is not None and not isinstance(value, Mapping):
         raise SaltusError(f"{what} must be a dictionary, not a {type(value).__name__}.")
     return dict(value or {})
+
+
+def as_number(value: Any, what: str) -> float:
+    try:
+        if not isinstance(value, str | complex) and np.ndim(value) == 0 and math.isfinite(value):
+            return float(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise SaltusError(f"{what} is {value!r:.80}. Give a finite number.")
 
 
 def assign(instance: object, **fields: Any) -> None:
@@ -56,7 +67,7 @@ class Event:
             direction=int(self.direction),
             when=as_condition(True if self.when is None else self.when, f"The `when` of {where}"),
             reset={state: as_formula(value, f"The reset of {state} in {where}") for state, value in reset.items()},
-            target=self.target or self.mode,
+            target=as_label(self.target or self.mode, f"The target of {where}"),
             terminal=bool(self.terminal),
         )
 
@@ -86,7 +97,10 @@ class Section:
             for name, value in as_mapping(self.coordinates, "A section's coordinates").items()
         }
         embed = as_mapping(self.embed, "A section's embed")
-        defaults = {str(name): float(value) for name, value in as_mapping(self.defaults, "defaults").items()}
+        defaults = {
+            str(name): as_number(value, f"The section's default of {name}")
+            for name, value in as_mapping(self.defaults, "A section's defaults").items()
+        }
         for name in defaults:
             if coordinates and name not in coordinates:
                 raise SaltusError(f"The section's default {name!r} is no coordinate. {suggest(name, coordinates)}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from sympy.logic.boolalg import Boolean
+from sympy.logic.boolalg import Boolean, BooleanFunction
 
 from saltus.errors import SaltusError
 
@@ -42,6 +42,19 @@ def is_condition(expression: sp.Basic) -> bool:
     return isinstance(expression, Boolean) and not expression.is_Symbol
 
 
+def _is_unreal(node: sp.Basic) -> bool:
+    if not node.args:
+        return node is sp.nan or node is sp.zoo or node is sp.I
+    return all(arg.is_Number for arg in node.args) and node.is_extended_real is False
+
+
+def bare_symbols(condition: sp.Basic) -> list[sp.Symbol]:
+    """The symbols that a condition takes as true or false themselves, outside any comparison."""
+    if isinstance(condition, BooleanFunction):
+        return [symbol for part in condition.args for symbol in bare_symbols(part)]
+    return [condition] if condition.is_Symbol else []
+
+
 def as_symbolic(value: Any, where: str) -> sp.Basic:
     """A number, formula or condition that the code generator can compile."""
     if isinstance(value, str):
@@ -53,7 +66,7 @@ def as_symbolic(value: Any, where: str) -> sp.Basic:
     if getattr(expression, "is_Matrix", False):
         raise SaltusError(f"{where} is a matrix. Give one scalar expression, such as its element [0].")
     for node in nodes(expression):
-        if node is sp.nan or node is sp.zoo or node is sp.I:
+        if _is_unreal(node):
             raise SaltusError(f"{where} contains {node}, which is not a real number. Correct {expression}.")
         if not (node.is_Atom or isinstance(node, _COMPILABLE)):
             known = ", ".join(function.__name__ for function in FUNCTIONS)

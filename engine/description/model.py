@@ -1,7 +1,7 @@
 """The model: the one source from which kernels, derivatives and results are derived."""
 
 import dataclasses
-import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,15 +9,17 @@ from typing import Any
 
 import sympy as sp
 
-from saltus.description.events import Event, Section, as_mapping, assign
+from saltus.description.events import Event, Section, as_mapping, as_number, assign
 from saltus.description.expressions import (
     as_condition,
     as_formula,
     as_identifier,
     as_label,
     as_symbolic,
+    bare_symbols,
     branches,
     in_mode,
+    is_condition,
     map_modes,
     symbols_in,
     time,
@@ -71,6 +73,8 @@ class Model:
             outputs={n: self._by_mode(v, f"The output {n}", as_formula, scope) for n, v in self.outputs.items()},
             domain=self._by_mode(as_mapping(self.domain, "domain"), "The domain", as_condition, scope),
         )
+        for mode, condition in self.domain.items():
+            self._check_condition(condition, f"The domain of mode {mode!r}")
         assign(self, section=self.section and self._section(self.section, scope))
 
     def replace(self, **changes: Any) -> "Model":
@@ -120,6 +124,8 @@ class Model:
             units={str(name): str(unit) for name, unit in as_mapping(self.units, "units").items()},
             metadata=as_mapping(self.metadata, "metadata"),
         )
+        if not isinstance(self.events, Iterable):
+            raise SaltusError(f"events is a {type(self.events).__name__}. Give a list of saltus.Event.")
         if not self.states or not self.modes:
             raise SaltusError("A model needs at least one state and one mode, such as modes={'flow': {x: -x}}.")
         # An output may show the definition of the same name; nothing else shares a name.
@@ -132,6 +138,12 @@ class Model:
             raise SaltusError(f"{where} names the mode {mode!r}, which the model lacks. {suggest(mode, self.modes)}")
         return mode
 
+    def _check_condition(self, condition: sp.Basic, where: str) -> None:
+        """A parameter or a definition may be a switch, but a bare state is a guard in the wrong place."""
+        for symbol in bare_symbols(condition):
+            if symbol == time or symbol in self.states:
+                raise SaltusError(f"{where} uses {symbol}, which is not a condition. Write one such as {symbol} > 0.")
+
     def _by_mode(self, value: Any, where: str, convert: Any, scope: Mapping[str, sp.Symbol]) -> Any:
         if isinstance(value, Mapping):
             for mode in value:
@@ -143,7 +155,10 @@ class Model:
         for key in formulas:
             if str(key) not in states:
                 raise SaltusError(f"{where} sets {key}, which is not a state. {suggest(key, states)}")
-        return {states[str(key)]: bind(value, where, scope) for key, value in formulas.items()}
+        bound = {states[str(key)]: bind(value, where, scope) for key, value in formulas.items()}
+        if len(bound) < len(formulas):
+            raise SaltusError(f"{where} sets {Counter(map(str, formulas)).most_common(1)[0][0]} twice. Keep one.")
+        return bound
 
     def _flow(self, mode: str, flow: Any, scope: Mapping[str, sp.Symbol]) -> dict[sp.Symbol, sp.Expr]:
         where = f"The flow of mode {mode!r}"
@@ -166,10 +181,16 @@ class Model:
             "when": bind(event.when, where, scope),
             "reset": self._by_state(event.reset, f"The reset of event {event.name!r}", scope),
         }
+        self._check_condition(bound["when"], f"The `when` of event {event.name!r}")
+        for formula in branches(self.definitions.get(bound["guard"], {})):
+            if is_condition(formula):
+                as_formula(formula, f"The guard {event.guard} of event {event.name!r}")  # which refuses it
         unchanged = all(getattr(event, name) == value for name, value in bound.items())
         return event if unchanged else dataclasses.replace(event, **bound)
 
     def _section(self, section: Section, scope: Mapping[str, sp.Symbol]) -> Section:
+        if not isinstance(section, Section):
+            raise SaltusError(f"section is {section!r:.80}. Give a saltus.Section, such as Section(event='bounce').")
         if section.event is not None and section.event not in self.event_names:
             raise SaltusError(
                 f"The section's event {section.event!r} is unknown. {suggest(section.event, self.event_names)}"
@@ -198,22 +219,26 @@ class Model:
         )
 
 
-def bind(expression: sp.Basic, where: str, scope: Mapping[str, sp.Symbol]) -> sp.Basic:
+def bind(
+    expression: sp.Basic,
+    where: str,
+    scope: Mapping[str, sp.Symbol],
+    remedy: str = "Declare it as a state, a parameter, an input or an earlier definition.",
+) -> sp.Basic:
     """Refuse unknown symbols. Symbols are matched by name, whatever assumptions they were made with."""
     swaps = {}
     for symbol in symbols_in([expression]):
         if symbol.name not in scope:
             hint = "For time, use saltus.time." if symbol.name == "t" else suggest(symbol, scope)
-            raise SaltusError(
-                f"{where} uses {symbol.name}, which is not defined there. "
-                f"Declare it as a state, a parameter, an input or an earlier definition. {hint}"
-            )
+            raise SaltusError(f"{where} uses {symbol.name}, which is not defined there. {remedy} {hint}")
         if symbol != scope[symbol.name]:
             swaps[symbol] = scope[symbol.name]
     return expression.xreplace(swaps) if swaps else expression
 
 
 def _symbols(items: Any, what: str) -> tuple[sp.Symbol, ...]:
+    if isinstance(items, set) or not isinstance(items, Iterable | sp.Basic | sp.MatrixBase):
+        raise SaltusError(f"The {what}s are {items!r:.80}. Give a list of SymPy symbols, in order.")
     symbols = (items,) if isinstance(items, sp.Basic | str) and not getattr(items, "is_Matrix", False) else tuple(items)
     for symbol in symbols:
         if not isinstance(symbol, sp.Symbol) or isinstance(symbol, sp.Dummy):
@@ -223,9 +248,4 @@ def _symbols(items: Any, what: str) -> tuple[sp.Symbol, ...]:
 
 
 def _default(parameter: sp.Symbol, value: Any) -> float | None:
-    try:
-        if value is None or math.isfinite(value):
-            return None if value is None else float(value)
-    except TypeError:
-        pass
-    raise SaltusError(f"The default of parameter {parameter} is {value!r}. Give a finite number, or None.")
+    return None if value is None else as_number(value, f"The default of parameter {parameter}")

@@ -14,7 +14,7 @@ from saltus.ensemble.sources import held_polynomial, is_source, source_of
 from saltus.errors import SaltusError, suggest
 from saltus.kernel import layout as at
 from saltus.kernel.chunk import Source
-from saltus.values.kinds import Axis, PerEvent
+from saltus.values.kinds import Axis, PerEvent, is_distribution
 
 
 def by_name(values: Any) -> dict[Any, Any]:
@@ -87,6 +87,13 @@ class Assignment:
         absent = [name for name in (*self.starts, *parameters) if name not in given]
         if missing := [name for name in absent if defaults.get(name) is None]:
             raise SaltusError(f"No value is given for {', '.join(missing)}. Add each to the values.")
+        if section:
+            embedded = model.dependencies([*section.embed.values(), section.period or sp.S.Zero])
+            for name in {source.parameter for source in self.sources} & set(map(str, embedded)):
+                raise SaltusError(
+                    f"{name} is drawn at events, but the section's embed or period needs it before the run. "
+                    "Use a second parameter there, or start from the states with simulate."
+                )
         self.numbers |= {name: defaults[name] for name in absent}
         self.constants = [name for name in (*parameters, *inputs, *sorted(further)) if name not in self.laws]
 
@@ -99,7 +106,12 @@ class Assignment:
                 f"{name} is a parameter, which is constant between events, so it cannot be {value!r:.80}. "
                 "Give it a number, an array, an axis or a distribution, or declare it among the model's inputs."
             )
-        if name in inputs and (isinstance(value, list | tuple) or getattr(value, "ndim", 0)):
+        if name in inputs and callable(value) and not moving:
+            raise SaltusError(
+                f"The input {name} is given {value!r:.80}, which cannot be compiled. "
+                "Write a SymPy expression in the states and saltus.time, or sample it as Signal(times, values)."
+            )
+        if name in inputs and (isinstance(value, list | tuple | range) or getattr(value, "ndim", 0)):
             raise SaltusError(
                 f"The input {name} is given an array, which could be a signal or one value for each member. Write "
                 f"Signal(times, values), or give {name} as a symbol whose own value is the array."
@@ -111,12 +123,17 @@ def _law(model: Model, name: str, value: Any, scope: Mapping[str, sp.Symbol]) ->
     for mode in value if isinstance(value, Mapping) else ():
         if mode not in model.modes:
             raise SaltusError(f"{where} names the mode {mode!r}, which the model lacks. {suggest(mode, model.modes)}")
-    return map_modes(partial(bind, where=where, scope=scope), map_modes(partial(as_formula, where=where), value))
+        if is_source(value[mode]) or isinstance(value[mode], Axis) or is_distribution(value[mode]):
+            raise SaltusError(f"{where} holds {value[mode]!r:.80}. Put a symbol there, and give that name the value.")
+    bound = partial(bind, where=where, scope=scope, remedy="Add it to the values.")
+    return map_modes(bound, map_modes(partial(as_formula, where=where), value))
 
 
 def _unknown(model: Model, name: str, known: list[str], on_section: bool) -> str:
     if on_section and name in map(str, model.states):
         return f"{name} is a state, and a return map starts from the section's coordinates. {suggest(None, known)}"
+    if name in ("time", "start_time", "until"):
+        return f"{name} is not among the values. Use the options start_time= and until=."
     if name in model.symbols or name in model.outputs:
         return f"{name} is computed by the model, and cannot be given a value. {suggest(None, known)}"
     return f"The model {model.name!r} has nothing called {name!r}, and no input law uses it. {suggest(name, known)}"

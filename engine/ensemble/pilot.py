@@ -12,6 +12,8 @@ from saltus.values.kinds import Floats
 MEMBERS = 16
 # Steps that each member takes to show its time scale.
 STRETCH = 200
+# Halving down from a distant horizon would use up the stretch, so the first step is at most this, and grows by it.
+FIRST_STEP = 1024.0
 # However easy the flow, guards are sampled in at least this many steps.
 FEWEST_STEPS = 32
 # Multiples of the mean step in that stretch: close together where the best one usually lies.
@@ -27,8 +29,12 @@ def choose_step(spans: Floats, trial: Trial) -> float:
     """`spans` are the times that the pilot's members may run for."""
     members = np.arange(len(spans))
     longest = float(np.median(spans[spans > 0])) / FEWEST_STEPS if spans.any() else 1.0
-    first = min(longest, 1024.0)
+    first = min(longest, FIRST_STEP)
     reached, taken = trial(members, np.full(len(spans), first), spans, STRETCH)
+    # A slow flow takes every step of its stretch whole, and has yet to show its time scale.
+    while first < longest < np.inf and np.median(reached) > 0.9 * STRETCH * first and np.median(taken) >= STRETCH:
+        first = min(longest, first * FIRST_STEP)
+        reached, taken = trial(members, np.full(len(spans), first), spans, STRETCH)
     if not (moved := (reached > 0) & (taken > 0)).any():
         return min(first, 1.0)
     candidates = np.unique(np.minimum(np.median(reached[moved] / taken[moved]) * LADDER, longest))

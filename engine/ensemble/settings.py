@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from saltus.description.events import assign
+from saltus.description.expressions import as_label
 from saltus.errors import SaltusError, suggest
 from saltus.values.kinds import as_count, as_number, as_numbers, as_positive
 
@@ -18,6 +19,11 @@ DEVICES = ("cpu", "cuda")
 DEFAULT_TOLERANCE = 5e-8
 # Below the first, rounding is larger than the error asked for; above the second, error estimates stop holding.
 TOLERANCES = (1e-14, 1e-3)
+
+# The kernel counts in floats, and a member's log and kept crossings are held whole.
+LARGEST_COUNTS = {"max_events": 2**53, "max_steps": 2**53, "crossings": 2**53, "record_events": 10**8, "keep": 10**8}
+# Times within 1e-14 of their size coincide. From this start on, that blurs a run shorter than this share of it.
+LATE_START, SHORTEST_SHARE = 1e10, 1e-8
 
 _SPELLINGS = {"pseudorandom": "random", "lhs": "latin", "latinhypercube": "latin"}
 
@@ -64,14 +70,24 @@ class Settings:
                 assign(self, **{name: as_count(getattr(self, name), name)})
         for name in ("seed", "record_events", "keep"):
             assign(self, **{name: as_count(getattr(self, name), name, least=0)})
+        for name, largest in LARGEST_COUNTS.items():
+            if (getattr(self, name) or 0) > largest:
+                raise SaltusError(f"{name} is {getattr(self, name):,}. Give at most {largest:,}.")
+        if not isinstance(self.outputs, Iterable | None):
+            raise SaltusError(f"outputs is {self.outputs!r}. Give a list of the outputs' names, or [] for none.")
         sampling = "".join(filter(str.isalpha, str(self.sampling).lower()))
         assign(
             self,
             sampling=_choice("sampling", _SPELLINGS.get(sampling, sampling), SAMPLINGS),
-            device=_choice("device", self.device, DEVICES),
+            device=_choice("device", "cuda" if self.device == "gpu" else self.device, DEVICES),
+            start_mode=None if self.start_mode is None else as_label(self.start_mode, "The start_mode"),
             tolerance=as_positive(self.tolerance, "tolerance"),
             step=None if self.step is None else as_positive(self.step, "step"),
-            outputs=(self.outputs,) if isinstance(self.outputs, str) else self.outputs and tuple(self.outputs),
+            outputs=(self.outputs,)
+            if isinstance(self.outputs, str)
+            else None
+            if self.outputs is None
+            else tuple(map(str, self.outputs)),
         )
         if not TOLERANCES[0] <= self.tolerance <= TOLERANCES[1]:
             raise SaltusError(f"tolerance is {self.tolerance}. Give one from {TOLERANCES[0]} to {TOLERANCES[1]}.")
@@ -86,9 +102,13 @@ class Settings:
         for name in ("start_time",) if endless else ("start_time", "until"):
             value = getattr(self, name)
             assign(self, **{name: as_numbers(value, name) if np.ndim(value) else as_number(value, name)})
-        lengths = {np.size(value) for value in (self.until, self.start_time) if np.ndim(value)}
-        if len(lengths) > 1 or np.any(self.until < self.start_time):
+        if np.ndim(self.until) and np.ndim(self.start_time) and len(self.until) != len(self.start_time):
+            raise SaltusError(f"until has {len(self.until)} values and start_time {len(self.start_time)}. Match them.")
+        span, start = self.until - self.start_time, np.abs(self.start_time)
+        if np.any(span < 0):
             raise SaltusError("until must be at or after start_time, for each member. Runs go forward in time.")
+        if np.any((start > LATE_START) & (span > 0) & (span < SHORTEST_SHARE * start)):
+            raise SaltusError(f"Floats near start_time {np.max(start):g} are too coarse for this run. Count from 0.")
         if self.times is not None:
             times = as_numbers(np.atleast_1d(self.times), "times")
             if (np.diff(times) <= 0).any():

@@ -15,7 +15,7 @@ from saltus.values.sampling import key
 
 # The autocorrelation of a cubic B-spline with independent coefficients, which is the B-spline of degree 7, falls
 # to 1/e at this many knot intervals.
-SPLINE_CORRELATION = 1.18229
+SPLINE_CORRELATION = 1.184696
 # The kernel's normal scores stay within ±8.6. Tables stop at the last quantiles that floats can tell from 0 and 1.
 _LARGEST_SCORE, _TABULATED = 9.0, 8.0
 _MOST_OUTCOMES = 1_000_000
@@ -62,8 +62,12 @@ def _by_normal_score(distribution: Any, name: str) -> tuple[Floats, Floats]:
         if not high - low <= _MOST_OUTCOMES:
             raise SaltusError(f"{name} can take more than {_MOST_OUTCOMES:,} values. Give a continuous distribution.")
         listed = getattr(getattr(distribution, "dist", None), "xk", None)
-        outcomes = np.arange(low, high + 1) if listed is None else listed - listed[0] + distribution.support()[0]
-        jumps = np.clip(ndtri(distribution.cdf(outcomes[:-1])), *ends)
+        if listed is None:
+            outcomes = low + np.arange(round(high - low) + 1)
+            below = distribution.cdf(outcomes[:-1] + 1e-6)  # past the rounding of a shifted outcome
+        else:
+            outcomes, below = listed + (distribution.support()[0] - listed[0]), np.cumsum(distribution.dist.pk[:-1])
+        jumps = np.clip(ndtri(np.minimum(below, 1)), *ends)
         return np.concatenate([ends[:1], np.repeat(jumps, 2), ends[1:]]), np.repeat(outcomes, 2).astype(float)
     scores = np.linspace(-_TABULATED, _TABULATED, 2**13 + 1)  # close enough to move no quantile by 1e-6
     values = np.asarray(distribution.ppf(ndtr(scores)), dtype=float)

@@ -1,6 +1,5 @@
 """The kinds of value that a state, a parameter or an input can be given."""
 
-import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from saltus.description.events import as_number as as_number
 from saltus.description.events import assign
 from saltus.errors import SaltusError
 
@@ -16,15 +16,6 @@ Floats = NDArray[np.float64]
 
 # An axis is held in memory, as a coordinate; random values have no such limit.
 LONGEST_AXIS = 100_000_000
-
-
-def as_number(value: Any, what: str) -> float:
-    try:
-        if not isinstance(value, str) and np.ndim(value) == 0 and math.isfinite(value):
-            return float(value)
-    except TypeError:
-        pass
-    raise SaltusError(f"{what} is {value!r}. Give a finite number.")
 
 
 def as_positive(value: Any, what: str) -> float:
@@ -43,10 +34,10 @@ def as_count(value: Any, what: str, least: int = 1) -> int:
 def as_numbers(values: Any, what: str) -> Floats:
     """A non-empty 1-D array of finite floats."""
     try:
-        if np.iscomplexobj(values) or np.asarray(values).dtype.kind in "US":
+        if np.asarray(values).dtype.kind in "cUSmM":  # dates and durations would lose their unit
             raise TypeError
         array = np.ma.filled(values.astype(float), np.nan) if np.ma.isMA(values) else np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise SaltusError(f"{what} must be real numbers, not {values!r:.80}.") from None
     if array.ndim != 1 or not array.size:
         raise SaltusError(f"{what} has shape {array.shape}. Give a 1-D array with at least one number.")
@@ -74,7 +65,7 @@ class Signal:
             raise SaltusError(
                 f"A Signal's times must increase, but {times[at]} follows {times[at - 1]} at position {at}."
             )
-        assign(self, times=times, values=values)
+        assign(self, times=times.copy(), values=values.copy())  # a loop may fill the same arrays again
 
 
 @dataclass(frozen=True)
@@ -103,8 +94,10 @@ class Axis:
         if isinstance(values, Sequence) and values and all(isinstance(item, Signal) for item in values):
             self.values = tuple(values)
         else:
-            self.values = as_numbers(values, "An Axis of numbers (or of signals alone)")
+            self.values = as_numbers(values, "An Axis of numbers (or of signals alone)").copy()
         self.labels = None if labels is None else tuple(labels)
+        if self.labels and not any(all(isinstance(x, kind) for x in self.labels) for kind in (str, numbers.Real)):
+            raise SaltusError(f"An Axis has the labels {self.labels!r:.80}. Make them all text, or all numbers.")
         if self.labels is not None and not len(self.labels) == len(set(self.labels)) == len(self):
             raise SaltusError(f"An Axis has {len(self)} values and the labels {labels}. Give each its own label.")
 
@@ -193,6 +186,7 @@ class PerEvent:
     def __post_init__(self) -> None:
         if not is_distribution(self.distribution):
             raise SaltusError(
-                f"PerEvent needs Uniform, Normal or a frozen scipy.stats distribution, not {self.distribution!r}."
+                "PerEvent needs Uniform, Normal or a frozen scipy.stats distribution, such as norm(0, 1) or "
+                f"rv_discrete(values=...)(), not {self.distribution!r}."
             )
         check_distribution(self.distribution, "a PerEvent")
