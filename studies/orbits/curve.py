@@ -1,7 +1,6 @@
 """The curve of periodic orbits in a parameter: its points, and the corrector that finds them."""
 
 import dataclasses
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +15,8 @@ from saltus.values.kinds import Floats
 LONGEST_SEQUENCE = 48
 # A multiplier that lies on the unit circle, as in a conservative model, is computed to this far outside it.
 ON_CIRCLE = 1e-8
+# An event within this share of the lap from its start or end falls on it.
+ON_STROBE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Point:
     """An orbit. `place` is its coordinates and then the scaled parameter, and `tangent` the curve's unit direction.
 
     `sequence` names its events in order, `sharpness` is one over the depth of each one's crossing where that is
-    the least so far, and `visits` are its crossings of the section. `first` and `last` are the states and modes
-    after its first event and before its last.
+    the least so far, and `visits` are its crossings of the section. `twins` are the states across the reset
+    of an event that falls on the lap's start or end.
     """
 
     place: Floats
@@ -33,8 +34,7 @@ class Point:
     sequence: tuple[str, ...]
     sharpness: Floats
     visits: Floats
-    first: dict[str, float]
-    last: dict[str, float]
+    twins: tuple[dict[str, float], ...]
 
     @property
     def regular(self) -> bool:
@@ -131,15 +131,15 @@ class Curve:
             kept = np.flatnonzero(np.isin(logs["event_name"][i], self._telling))
             sequence = tuple(model.event_names[code] for code in logs["event_name"][i, kept])
             sharpness = logs[f"after_{shooting.tangents.sharpness}"][i, kept]
-            first, last = (
-                _logged(model, logs, side, i, events) for side, events in (("after", kept[:1]), ("before", kept[-1:]))
+            ends = self.shooting.settings.start_time + np.array([0, shots.time[i]])
+            twins = tuple(
+                {state.name: logs[f"{side}_{state}"][i, event] for state in model.states}
+                for side, events, end in zip(("after", "before"), (kept[:1], kept[-1:]), ends, strict=True)
+                for event in events
+                if abs(logs["event_time"][i, event] - end) <= ON_STROBE * shots.time[i]
             )
-            points.append(Point(places[i], tangents[i], values, sequence, sharpness, visits[i], first, last))
+            points.append(Point(places[i], tangents[i], values, sequence, sharpness, visits[i], twins))
         return points
-
-
-def _logged(model: Model, logs: Mapping[str, Any], side: str, member: int, events: Any) -> dict[str, float]:
-    return {state.name: logs[f"{side}_{state}"][member, event] for event in events for state in model.states}
 
 
 def _telling_events(model: Model) -> list[int]:

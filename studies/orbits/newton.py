@@ -124,17 +124,19 @@ def iterate(
     earlier = np.full(count, np.inf)
     for shot in range(most + 1):
         here, image, jacobian = points[active], shots.image[active], shots.jacobian[active, :, :size]
-        # Near the roughness of the map, a step that failed to help has nothing left to gain.
-        allowed = tolerance * _size(here, guesses[active]) * np.where(share[active] < 1, ROUGHNESS, 1)
-        solved[active] = distance(image, here) <= allowed
+        step, residual = solve_linear(np.eye(size) - jacobian, image - here), distance(image, here)
+        # Once a step has failed to help, the residual may be the map's own roughness, times its instability.
+        scale = _size(here, guesses[active])
+        rough = (distance(step, 0) <= tolerance * scale) & (residual <= SAME * scale) & step.any(axis=1)
+        rough |= residual <= ROUGHNESS * tolerance * scale
+        solved[active] = (residual <= tolerance * scale) | (rough & (share[active] < 1))
         going = ~solved[active]
         if shot % PATIENCE == 0:
             now = merit(here, image, active)
             going, earlier[active] = going & (now < PROGRESS * earlier[active]), now
-        active, here, image, jacobian = active[going], here[going], image[going], jacobian[going]
+        active, here, image, jacobian, step = (item[going] for item in (active, here, image, jacobian, step))
         if not active.size or shot == most:
             break
-        step = solve_linear(np.eye(size) - jacobian, image - here)
         with np.errstate(all="ignore"):
             if avoided is not None:
                 away = here - avoided[active]

@@ -22,13 +22,15 @@ KINDS = (
 FAN = 8
 # Lengths are shares of `Curve.reach`. The end of a piece is bracketed to this, well above the corrector's error.
 FINEST = 1e-9
+# Bracketing takes about a dozen fans. Many more without headway are a crawl through the map's rounding errors.
+MOST_ROUNDS = 30
 # The next piece is sought at these distances: nearer, a new event is too shallow to be told from none.
 STRIDES_BEYOND = np.array([1e-6, 1e-5, 1e-4, 1e-3])
 RADII, DIRECTIONS = np.array([1e-4, 1e-3, 1e-2]), 32
 # The cosine of the sharpest turn in one step, about 18°. A branch that crosses this one turns by more.
 STRAIGHT = 0.95
 # Shots for a point that was predicted along the curve, and for one that was guessed round a corner.
-PREDICTED, GUESSED = 6, 30
+PREDICTED, GUESSED = 6, 60
 # A located multiplier is this near the unit circle, even at a fold, where it moves as the root of the parameter.
 CRITICAL = 1e-2
 # A crossing this shallow, for the orbit's size, is about to be lost.
@@ -89,9 +91,14 @@ def trace(curve: Curve, start: Point, stride: float, most: int) -> Branch:
 def _follow_piece(curve: Curve, points: list[Point], longest: float, most: int) -> str:
     """Add the points of one smooth piece, its very end included, and return what stopped it."""
     here = known = points[-1]
-    stride, fresh = longest, len(points)
+    stride, fresh, milestone, rounds = longest, len(points), here, 0
     while len(points) < most:
-        length = stride * curve.reach(here.place, here.tangent)
+        reach = curve.reach(here.place, here.tangent)
+        length, rounds = stride * reach, rounds + 1
+        if np.linalg.norm(here.place - milestone.place) >= longest * reach / FAN:
+            milestone, rounds = here, 0
+        elif rounds > MOST_ROUNDS:
+            return "not_converged"
         fan = curve.correct(
             here.place + length * np.arange(1, FAN + 1)[:, None] * here.tangent, here.tangent, PREDICTED
         )
@@ -156,10 +163,10 @@ def _round_a_corner(curve: Curve, here: Point) -> Point | None:
     Where an event passes through the time of a strobe, the curve goes on from the other side of that event's reset.
     """
     model, origins = curve.shooting.model, [here.place]
-    if model.section and model.section.period is not None and here.sequence:
+    if model.section and model.section.period is not None and here.twins:
         coordinates = evaluator(model, model.section.coordinates.values())
         numbers = {**curve.shooting.shared, curve.parameter: curve.value(here.place)}
-        origins += [np.append(coordinates(numbers | state), here.place[-1]) for state in (here.first, here.last)]
+        origins += [np.append(coordinates(numbers | state), here.place[-1]) for state in here.twins]
     directions = np.random.default_rng(0).normal(size=(len(RADII) * DIRECTIONS, len(here.place)))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     radii = np.repeat(RADII, DIRECTIONS) * curve.size
@@ -171,11 +178,8 @@ def _round_a_corner(curve: Curve, here: Point) -> Point | None:
                 gap = float(np.linalg.norm(away := point.place - origin))
                 behind = point.sequence == here.sequence and away @ here.tangent < -STRAIGHT * gap
                 # A piece that starts at the origin points back at it, where one that merely passes by does not.
-                if (
-                    gap <= 20 * radius
-                    and abs(away @ point.tangent) >= STRAIGHT * gap
-                    and not (behind and origin is here.place)
-                ):
+                starts = gap <= min(20 * radius, 2 * radii[-1]) and abs(away @ point.tangent) >= STRAIGHT * gap
+                if starts and not (behind and origin is here.place):
                     options.append((gap, point.heading(away)))
         if options:
             return min(options, key=lambda option: option[0])[1]
