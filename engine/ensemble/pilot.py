@@ -20,6 +20,9 @@ FEWEST_STEPS = 32
 LADDER = np.array([2.0**-12, 2.0**-5, *(2 ** (np.arange(-1, 10) / 4)), 8, 32, 256])
 # Of steps that cost nearly the same, the shortest is taken, as it is the most accurate.
 NEARLY = 1.02
+# Members at rest or stuck cost no more with a tiny step. This share of the ensemble, too few for the pilot to meet,
+# is taken to move on and to pay for every step, up to this many.
+UNSEEN, LONGEST_CRAWL = 0.01, 10_000
 
 # (members, their steps, how long each runs at most, the most steps) -> (how long each ran, the steps it took)
 Trial = Callable[[Floats, Floats, Floats, int], tuple[Floats, Floats]]
@@ -42,5 +45,6 @@ def choose_step(spans: Floats, trial: Trial) -> float:
     chosen, limits = members[moved], np.minimum(reached * (1 + 1e-6), spans)[moved]
     tiled = [np.tile(column, len(candidates)) for column in (chosen, limits)]
     _, cost = trial(tiled[0], np.repeat(candidates, len(chosen)), tiled[1], 2 * int(taken.max()) + FEWEST_STEPS)
-    totals = cost.reshape(len(candidates), -1).sum(axis=1)
+    crawl = np.minimum(limits, LONGEST_CRAWL * candidates[:, None]) / candidates[:, None]
+    totals = (cost.reshape(len(candidates), -1) + UNSEEN * crawl).sum(axis=1)
     return float(candidates[np.argmax(totals <= NEARLY * totals.min())])
