@@ -80,7 +80,8 @@ def _replay(hamiltonian: Hamiltonian, modes: tuple[str, ...]) -> Model:
     costates, upcoming = hamiltonian.costates, _next_costates(hamiltonian)
     still = dict.fromkeys([*costates, BEGUN, STEERING], sp.S.Zero)
     flows = {
-        mode: flow | still | (hamiltonian[mode].flow if mode in modes else {}) for mode, flow in model.modes.items()
+        mode: {**flow, **still} | (hamiltonian[mode].flow if mode in modes else {})
+        for mode, flow in model.modes.items()
     }
     controls = {
         u: sp.Piecewise(*[(hamiltonian[m].control[u], sp.Eq(STEERING, names.index(m))) for m in modes], (0, True))

@@ -1,6 +1,6 @@
 """The minimised Hamiltonian H(x, p, t) = min over u of p·f + L, and its flow ẋ = ∂H/∂p, ṗ = −∂H/∂x, mode by mode."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import sympy as sp
@@ -118,7 +118,7 @@ class ModeHamiltonian:
         """∂²L/∂u², row after row."""
         return self._function([entry for row in self.curvature for entry in row])
 
-    def _function(self, formulas: list[sp.Expr]) -> Function:
+    def _function(self, formulas: Sequence[sp.Expr]) -> Function:
         return function(self.whole.model, self.whole.definitions | self.control, formulas, self.mode)
 
     def _model(self, flow: Mapping[sp.Symbol, sp.Expr]) -> Model:

@@ -22,7 +22,7 @@ def minimiser(
     limits: Mapping[sp.Symbol, Limits],
 ) -> dict[sp.Symbol, sp.Expr]:
     """R is `curvature`, positive definite, and b is `slope`."""
-    best = {}
+    best: dict[sp.Symbol, sp.Expr] = {}
     for group in _coupled(curvature):
         own = [inputs[i] for i in group]
         if len(bounded := [u.name for u in own if u in limits]) > MOST_COUPLED:

@@ -111,7 +111,8 @@ def _nominal(arcs: Arcs, gains: Any, by_clock: bool) -> tuple[Model, dict[str, f
     fits = [_fit(arcs, arc, symbols) for arc in range(len(arcs.events) + 1)]
     if by_clock:
         fits = [[[piece for fit in fits for piece in fit[i]] for i in range(len(symbols))]]
-    definitions, references = {}, []
+    definitions: dict[sp.Symbol, sp.Expr] = {}
+    references = []
     for arc, (fit, ends) in enumerate(zip(fits, [*arcs.events[: len(fits) - 1], ()], strict=True)):
         curves = {symbol: sp.Symbol(f"{TAG}arc{arc}_{symbol}") for symbol in symbols}
         definitions |= {curves[symbol]: _formula(pieces) for symbol, pieces in zip(symbols, fit, strict=True)}

@@ -44,7 +44,7 @@ class Problem:
         self.values = by_name(values)
         self.model, numbers = _plant(model, self.values, settings)
         self.start = np.array([numbers.pop(state.name) for state in self.model.states])
-        self.constants = numbers
+        self.constants: dict[str, Any] = numbers
         if np.ndim(settings.until) or np.ndim(settings.start_time) or settings.until <= settings.start_time:
             raise SaltusError("until and start_time must be single numbers, with until the later.")
         self.start_time, self.until = settings.start_time, settings.until

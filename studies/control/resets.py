@@ -120,7 +120,7 @@ class Resets:
         reset, surface = (
             b.expand(points, problem.constants) for b in (problem.reset(transition), problem.surface(transition))
         )
-        return np.linalg.svd(_along(reset.jacobian[:, :-1], surface.jacobian, self.survey.scale)[0], compute_uv=False)
+        return np.linalg.svdvals(_along(reset.jacobian[:, :-1], surface.jacobian, self.survey.scale)[0]).astype(float)
 
     def _singularity(self, transition: Transition, points: Floats, rank: int) -> Floats | None:
         """Samples miss a singular point, as v = 0 is for v ← −v³. So follow the least singular value downhill.
@@ -150,7 +150,9 @@ class Resets:
 def fires(problem: Problem, transition: Transition, points: Floats) -> np.ndarray:
     """Whether the event can fire at each point (x, t) of its guard."""
     values = {**problem.constants, **named([*problem.model.states, time], points)}
-    return (_firing(problem.model, transition.events[0])(values) > 0).all(axis=-1) & np.isfinite(points).all(axis=-1)
+    return np.asarray(
+        (_firing(problem.model, transition.events[0])(values) > 0).all(axis=-1) & np.isfinite(points).all(axis=-1)
+    )
 
 
 def _along(reset: Floats, surface: Floats, scale: Floats) -> tuple[Floats, Floats]:

@@ -115,8 +115,8 @@ def extremals(
     tally["unpolished"] += int((~good).sum())
     if not good.any():
         return None
-    kept = np.flatnonzero(good)[_distinct(shooting, nodes[good], hits[good])[0]]
-    return shooting, nodes[kept], errors[kept]
+    best = np.flatnonzero(good)[_distinct(shooting, nodes[good], hits[good])[0]]
+    return shooting, nodes[best], errors[best]
 
 
 def _shot(shooting: Shooting, nodes: Floats, random: np.random.Generator) -> Floats:

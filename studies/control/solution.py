@@ -93,7 +93,7 @@ def to_dataset(model: Model, resets: Resets, found: Mapping[int, Findings], time
         shape = (len(rows), *(sizes[dimension] for dimension in dimensions))
         data = np.full(shape, -1, FLAG if name in flags else np.int64) if name in whole else np.full(shape, np.nan)
         for i, value in ((i, np.asarray(row[name])) for i, row in enumerate(rows) if name in row):
-            data[(i, *map(slice, value.shape))] = value
+            data[i, ...][tuple(slice(length) for length in value.shape)] = value
         variables[name] = (("resets", *dimensions), data, described(model, name, flags.get(name)))
     coordinates = {"resets": list(found), "output_time": ("output_time", times, described(model, "output_time"))}
     posed = {

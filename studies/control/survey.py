@@ -6,10 +6,10 @@ It shows which resets there are, where they happen, and how large each state get
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -138,15 +138,16 @@ class Survey:
         problem, model, columns = self.problem, self.problem.model, self._columns
         modes, before, after = list(model.modes), self._states("before"), self._states("after")
         points = np.concatenate([before, columns["event_time"][..., None]], axis=-1)
-        changes = (np.abs(after - before) > DRIFT * self.scale).any(axis=-1).tolist()
-        finite = np.isfinite(after).all(axis=-1).tolist()
+        changes: Any = (np.abs(after - before) > DRIFT * self.scale).any(axis=-1).tolist()
+        finite: Any = np.isfinite(after).all(axis=-1).tolist()
         places = np.nan_to_num(columns[f"after_{LATEST}"]).astype(int).tolist()
         steered = {i for i, event in enumerate(model.events) if reads_inputs(model, event.reset.values(), event.mode)}
         first = Route(problem.start_mode, tuple(problem.start.tolist()))
         times, entered = columns["event_time"].tolist(), columns["event_mode"].tolist()
         limits = columns.get("zeno_time", np.full(MEMBERS, np.nan)).tolist()
         for member, count in enumerate(columns["events"].tolist()):
-            route, passed = first, []
+            route = first
+            passed: list[Floats] = []
             for moment, entries in _instants(times[member], count):
                 events = [places[member][k] for k in entries]
                 if model.events[events[-1]].terminal or not finite[member][entries[-1]]:
@@ -195,7 +196,7 @@ def _instants(times: Sequence[float], count: int) -> Iterator[tuple[float, list[
             yield moment, list(entries)
 
 
-def reads_inputs(model: Model, formulas: Sequence[sp.Basic], mode: str) -> bool:
+def reads_inputs(model: Model, formulas: Iterable[sp.Basic], mode: str) -> bool:
     return not model.dependencies(formulas, mode).isdisjoint(model.inputs)
 
 
