@@ -60,22 +60,26 @@ class Fates:
     def undecided(self, rows: Ints, columns: Columns) -> np.ndarray:
         return np.asarray((rows == NONE) & ((columns["status"] == FINISHED) | self.at_rest(columns)))
 
+    def rows_of(self, columns: Columns, settings: Ints, crossings: int) -> Ints:
+        """Of members in a trap or at rest. Under a stroboscope, those at rest become `converged` only here."""
+        status, modes, ends = columns["status"], columns["mode"], self.walker.points(columns)
+        rows, own = np.full(len(status), NONE), np.flatnonzero((status == CONVERGED) & (columns["crossings"] > 0))
+        rows[own] = self.catalogue.holding(self.cycles[settings[own]], ends[own], modes[own])
+        if self.strobed_rest and len(own := np.flatnonzero((status == FINISHED) & self.walker.still[modes])):
+            # What a whole period of the forcing does not wake stays at rest.
+            later = self.walker.restart(ends[own], settings[own], modes[own], np.ones(len(own), int))
+            status[own[(later["events"] == 0) & (columns["crossings"][own] == crossings)]] = CONVERGED
+        own = np.flatnonzero((rows == NONE) & self.at_rest(columns))
+        rows[own] = self.catalogue.holding(self.rests[settings[own]], ends[own], modes[own], status[own])
+        return rows
+
     def _stage(
         self, starts: Floats, settings: Ints, crossings: int, interrupt: threading.Event | None
     ) -> tuple[Ints, Columns]:
-        walker, catalogue = self.walker, self.catalogue
+        walker = self.walker
         kept = {"keep": clouds.WINDOW} if self.clouds.size and crossings >= clouds.WINDOW else {}
         columns = walker.walk(starts, settings, crossings, traps=self.traps, interrupt=interrupt, **kept)
-        status, modes, ends = columns["status"], columns["mode"], walker.points(columns)
-        rows = np.full(len(starts), NONE)
-        own = np.flatnonzero((status == CONVERGED) & (columns["crossings"] > 0))
-        rows[own] = catalogue.holding(self.cycles[settings[own]], ends[own], modes[own])
-        if self.strobed_rest and len(own := np.flatnonzero((status == FINISHED) & walker.still[modes])):
-            # What a whole period of the forcing does not wake stays at rest.
-            later = walker.restart(ends[own], settings[own], modes[own], np.ones(len(own), int))
-            status[own[(later["events"] == 0) & (columns["crossings"][own] == crossings)]] = CONVERGED
-        own = np.flatnonzero((rows == NONE) & self.at_rest(columns))
-        rows[own] = catalogue.holding(self.rests[settings[own]], ends[own], modes[own], status[own])
+        rows, status = self.rows_of(columns, settings, crossings), columns["status"]
         if kept:
             own = np.flatnonzero(status == FINISHED)
             rows[own] = self._nearest_cloud(walker.points(columns, "trajectory_")[own], settings[own])

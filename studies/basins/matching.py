@@ -37,7 +37,7 @@ def _names_in(known: BasinEnsemble, own: BasinEnsemble) -> list[str | None]:
     for label in range(len(own.attractors)):
         row = (rows := np.flatnonzero(own.labels == label))[len(rows) // 2]
         given = own.walker.shared | dict(zip(own.walker.varying, own.walker.table[ours.setting[row]], strict=True))
-        wanted = np.array([given[name] for name in known.walker.varying])
+        wanted = np.array([given[name] for name in known.walker.varying], float)
         setting = np.argmin((((table - wanted) / spread) ** 2).sum(axis=1), keepdims=True)
         if ours.period[row]:
             (match,), _ = known.fates.follow(ours.centre[[row]], setting, known.walker.crossings)

@@ -54,8 +54,7 @@ def survey(walker: Walker, flat: Ints, catalogue: Catalogue) -> Catalogue:
     for _ in range(MOST_ATTRACTORS):
         fates, known = Fates(walker, catalogue), len(catalogue)
         rows, columns = fates.follow(starts, settings, crossings)
-        resting = (rows == NONE) & fates.at_rest(columns)
-        catalogue = _with_rests(walker, catalogue, {n: c[resting] for n, c in columns.items()}, settings[resting])
+        catalogue = _with_rests(fates, rows, columns, settings)
         room = np.bincount(catalogue.setting, minlength=len(walker.table)) < MOST_ATTRACTORS
         left = (rows == NONE) & (columns["status"] == FINISHED) & room[settings]
         starts, settings = starts[left], settings[left]
@@ -75,8 +74,10 @@ def _scout(walker: Walker, catalogue: Catalogue, starts: Floats, settings: Ints)
         keep = cycles.LONGEST_PERIOD + 1
         if last := crossings == _WALKS[-1]:
             keep = int(np.clip(_ALL_POINTS // len(starts), *_CLOUD_POINTS))
-        traps = Fates(walker, catalogue).traps
-        columns = walker.walk(starts, settings, crossings, traps=traps, keep=keep, until=math.inf)
+        fates = Fates(walker, catalogue)
+        columns = walker.walk(starts, settings, crossings, traps=fates.traps, keep=keep, until=math.inf)
+        rows = fates.rows_of(columns, settings, crossings)
+        catalogue = _with_rests(fates, rows, columns, settings)
         going = columns["status"] == FINISHED
         starts, settings, modes = starts[going], settings[going], columns["mode"][going]
         tails = walker.points(columns, "trajectory_")[going]
@@ -122,8 +123,10 @@ def _with_clouds(walker: Walker, catalogue: Catalogue, tails: Floats, settings: 
     return catalogue.joined(*(cloud for own in found.values() for cloud in own))
 
 
-def _with_rests(walker: Walker, catalogue: Catalogue, columns: Columns, settings: Ints) -> Catalogue:
+def _with_rests(fates: Fates, rows: Ints, columns: Columns, settings: Ints) -> Catalogue:
     """Members rest alike if they have one status and one mode, unless their last crossings fall in distinct places."""
+    walker, catalogue, resting = fates.walker, fates.catalogue, (rows == NONE) & fates.at_rest(columns)
+    columns, settings = {name: column[resting] for name, column in columns.items()}, settings[resting]
     endings = np.column_stack([columns["status"], columns["mode"]])
     for status, mode in np.unique(endings, axis=0).tolist():
         own = (endings == (status, mode)).all(axis=1)

@@ -16,6 +16,7 @@ from saltus.ensemble.settings import Settings
 from saltus.studies.basins.catalogue import NONE, Catalogue
 from saltus.studies.basins.fates import Fates
 from saltus.studies.basins.naming import UNDECIDED, name_attractors
+from saltus.studies.basins.stalling import SLOWEST, stall_speed, stalling_model
 from saltus.studies.basins.walker import Ints, Walker, fixed_model, trap_model
 from saltus.studies.orbits.batches import Batch, flag_attributes
 from saltus.values.kinds import Floats
@@ -31,6 +32,8 @@ class BasinEnsemble(Batch):
         # The pilot runs the model that members will, so that only one is compiled.
         piloted = Ensemble(trap_model(fixed, 2), numbers, settings)
         super().__init__("basins", model, values, piloted.settings)
+        if speed := stall_speed(piloted):
+            fixed, numbers = stalling_model(fixed), {**numbers, SLOWEST: speed}
         self.walker = Walker(fixed, Ensemble(fixed, numbers, self.settings).members, self.settings)
         self.options, self.tallied = dict(options), tallied
 
@@ -50,6 +53,7 @@ class BasinEnsemble(Batch):
         basin = self._of_status[columns["status"]]
         basin[self.fates.undecided(rows, columns)] = self.outcomes.index(UNDECIDED)
         basin[rows != NONE] = self.labels[rows[rows != NONE]]
+        columns["mode"] %= len(self.model.modes)  # a stalled member is in the mode in which it stalled
         return columns | {"status" if self.tallied else "basin": basin}
 
     def run(self, start: int, stop: int, interrupt: threading.Event | None = None) -> Columns:

@@ -7,7 +7,7 @@ import pytest
 import sympy as sp
 
 import saltus as sl
-from saltus.models import compass_biped, impact_oscillator, rimless_wheel
+from saltus.models import compass_biped, impact_oscillator, rimless_wheel, rocking_block
 from saltus.studies import basins, draw, merge_study, return_map, summarize
 from saltus.studies.basins.geometry import basin_entropy, grid_share, uncertainty_exponent
 from saltus.studies.basins.matching import classify
@@ -186,6 +186,24 @@ def test_a_model_without_a_section_is_looked_at_every_period():
     result = basins(wells, {"x": sl.Axis([-1.2, -0.3, 0.3, 1.2]), "v": 0}, period=2)
     assert list(names(result)) == ["rest_a", "rest_a", "rest_b", "rest_b"]
     assert result.attractor_x.values == pytest.approx([-1, 1], abs=1e-7)
+
+
+def test_a_clock_keeps_going_or_dies_down_between_crossings():
+    kick = sl.Event("kick", "swing", x - 1, 1, reset={x: 1.25, v: v + 1})
+    section = sl.Section(event="kick", coordinates={"v": v}, embed={x: 1.25})
+    escapement = sl.Model("clock", [x, v], {}, {"swing": {x: v, v: -x - v / 10}}, [kick], section=section)
+    result = basins(escapement, {"v": sl.Grid(0.1, 3, 200)})
+    # It goes on if the next swing reaches x = 1, since the kick then puts it above that speed for good.
+    times, rate = np.linspace(5, 9, 4000)[:, None], np.sqrt(1 - 0.05**2)
+    swing = 1.25 * np.cos(rate * times) + (result.initial_v.values + 0.05 * 1.25) / rate * np.sin(rate * times)
+    reaches = (np.exp(-0.05 * times) * swing).max(axis=0) > 1
+    assert 0 < reaches.mean() < 1
+    assert np.array_equal(names(result), np.where(reaches, "period_1", "rest")) and not result["mode"].any()
+
+
+def test_a_rocking_block_that_does_not_overturn_is_at_rest():
+    result = basins(rocking_block(), {"theta": sl.Axis([-0.21, -0.19, 0.1, 0.21]), "omega": 0}, period=1)
+    assert list(names(result)) == ["overturn", "rest", "rest", "overturn"]
 
 
 def test_a_block_that_friction_stops_is_at_rest_under_a_stroboscope():
