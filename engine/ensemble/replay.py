@@ -42,7 +42,10 @@ def replay(
             return replay(stored, member, times, values=values, check=check, **options)
     # A study that stops members early, or runs a variant of the model, says what a replay can do.
     if result.attrs.get("replay") == "impossible":
-        raise SaltusError("This result's members are solved for, not run. Give their coordinates to return_map.")
+        raise SaltusError(
+            "This result's members are solved for, not run. Give their coordinates to return_map, "
+            "or an optimal arc to optimal_ensemble."
+        )
     check = check and result.attrs.get("replay") != "unchecked"
     model, values, settings = restore(result, values)
     plain = Ensemble(model, values, settings.replace(times=None, record_events=0, keep=0, device="cpu"))
