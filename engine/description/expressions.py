@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy as sp
@@ -12,7 +12,7 @@ from saltus.errors import SaltusError
 
 time = sp.Symbol("time", real=True)
 
-ByMode = sp.Basic | Mapping[str, sp.Basic]
+ByMode: TypeAlias = sp.Basic | Mapping[str, sp.Basic]
 
 FUNCTIONS = (
     *(sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc, sp.asin, sp.acos, sp.atan, sp.atan2),

@@ -111,7 +111,7 @@ class Assignment:
                 f"The input {name} is given {value!r:.80}, which cannot be compiled. "
                 "Write a SymPy expression in the states and saltus.time, or sample it as Signal(times, values)."
             )
-        if name in inputs and (isinstance(value, list | tuple | range) or getattr(value, "ndim", 0)):
+        if name in inputs and (isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0):
             raise SaltusError(
                 f"The input {name} is given an array, which could be a signal or one value for each member. Write "
                 f"Signal(times, values), or give {name} as a symbol whose own value is the array."

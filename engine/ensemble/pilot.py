@@ -4,6 +4,7 @@ Every step is checked against the tolerance whatever its size, so the choice dec
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ NEARLY = 1.02
 UNSEEN, LONGEST_CRAWL = 0.01, 10_000
 
 # (members, their steps, how long each runs at most, the most steps) -> (how long each ran, the steps it took)
-Trial = Callable[[Floats, Floats, Floats, int], tuple[Floats, Floats]]
+Trial = Callable[[Any, Floats, Any, int], tuple[Floats, Floats]]
 
 
 def choose_step(spans: Floats, trial: Trial) -> float:

@@ -74,6 +74,7 @@ class Members:
 
     def between(self, start: int, stop: int) -> tuple[dict[str, Any], Any]:
         """Every name's values for a range of members, and each one's index within its cell."""
+        cells: Any
         first, length = start % self.count, stop - start
         if first + length <= self.count:
             index, cells = np.arange(first, first + length), start // self.count
