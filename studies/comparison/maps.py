@@ -28,7 +28,7 @@ OUTSIDE = "outside_map"
 # Where the cells round a member all agree, only a feature thinner than a cell can prove a sound map wrong. It is
 # rejected if that surely happens to more than this share of such members.
 THIN_FEATURES = 0.01
-# A margin map is also rejected if half the members miss it by more than they would by moving a whole cell, and by
+# A margin map is also rejected if half the members miss it by more than they would by moving about a cell, and by
 # more than this, which is well above the error of a demand.
 _LEAST_MISS = 1e-6
 

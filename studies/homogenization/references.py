@@ -54,7 +54,8 @@ def track_nominal(
 
     closed, signals = nominal.model, {f"{name}_reference": signal for name, signal in nominal.signals.items()}
     renamed = {closed.symbols[name]: sp.Symbol(f"{name}_reference") for name in nominal.signals}
-    fixed = {closed.symbols[name]: sp.Float(number) for name, number in nominal.constants.items()}
+    numbers = {u.name: 0.0 for u in closed.inputs if u not in renamed} | nominal.constants
+    fixed = {closed.symbols[name]: sp.Float(number) for name, number in numbers.items()}
     references, definitions = [], {}
     for macro, segment in enumerate(linear.segments):
         times = _nodes(linear, macro)
@@ -99,7 +100,7 @@ def _series(curves: Mapping[sp.Symbol, Floats], times: Floats, tag: str, definit
     definitions[terms[1]] = sp.Max(sp.Min(place, 1, evaluate=False), -1, evaluate=False)
     largest, series = max((np.abs(curve).max() for curve in curves.values()), default=0.0), {}
     for symbol, curve in curves.items():
-        weights = chebyshev.chebfit(chebyshev.chebpts2(DEGREE + 1), curve, DEGREE)
+        weights = chebyshev.chebfit(chebyshev.chebpts2(DEGREE + 1), np.broadcast_to(curve, times.shape), DEGREE)
         size = max(np.abs(curve).max(), 1e-3 * largest)  # a curve that is zero but for rounding has no shape
         if not np.abs(weights[-DEGREE // 8 :]).max() <= WORST_FIT * size:
             raise SaltusError(

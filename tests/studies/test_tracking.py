@@ -69,6 +69,11 @@ def test_a_computed_reference_acts_like_the_formula():
     assert error == pytest.approx(0.5 * (1 + 4 * time) * np.exp(-4 * time), abs=1e-7)
 
 
+def test_an_input_that_is_not_given_has_no_feedforward():
+    tracked, nominal = track_nominal(ball(), {"y": 1, "v": 0}, until=1.5, gains=GAINS, withdraw=[True])
+    assert sl.simulate(tracked, nominal, until=1.5).y.item() == pytest.approx(0.75, abs=1e-9)
+
+
 def test_a_recorded_feedforward_is_kept_as_it_is():
     values = {"y": 1.0, "v": 0.0, "u": sl.Signal([-1, 0.4, 1.5, 3], [0, 0.5, -0.5, 0])}
     tracked, nominal = track_nominal(ball(), values, until=2, gains=GAINS)
