@@ -33,7 +33,7 @@ def orbit_figures(result: Dataset) -> dict[str, Figure]:
     names = [name for name in (*_varying(shown), "period", "friction_demand") if name in result][: _MOST_PANELS - 1]
     if result.status.size == 1:
         figures["orbit"] = _one_lap(result)
-    elif len(swept) == 2 and result.sizes["member"] == 1:
+    elif len(swept) == 2 and result.sizes["member"] == 1 and len({name.startswith("initial_") for name in swept}) == 1:
         figures["outcomes"] = outcomes_over_plane(result, swept)
         figures["orbits"], grid = panels(len(names) + 1)
         for axes, variable in zip(grid, [*(result[name] for name in names), largest], strict=True):
@@ -143,12 +143,12 @@ def _orbits_along(shown: Dataset, across: str, names: list[str]) -> Figure:
     for axes, (text, values) in zip(grid, curves, strict=True):
         cells, places = np.unique(shown[across].values, return_inverse=True)
         places = positions_along(axes, shown[across][: len(cells)].copy(data=cells))[places]
-        for stable, style in (
-            (1, {"color": BLUE, "label": "stable"}),
-            (0, {"color": RED, "mfc": "none", "label": "unstable"}),
-        ):
-            axes.plot(places[shown.stable == stable], values[shown.stable == stable], "o", ms=3.5, mew=0.7, **style)
+        for stable, colour, face, name in ((1, BLUE, BLUE, "stable"), (0, RED, "none", "unstable")):
+            own = shown.stable.values == stable
+            axes.plot(places[own], values[own], "o", color=colour, mfc=face, ms=3.5, mew=0.7, label=name)
         axes.set_ylabel(text)
+    grid[-1].axhline(1, color=GREY, lw=0.8, zorder=0)
+    grid[-1].set_ylim(0, max(grid[-1].get_ylim()[1], 1.1))
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     return figure
 

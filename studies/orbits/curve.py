@@ -65,7 +65,8 @@ class Curve:
     ) -> None:
         self.shooting, self.parameter, self.limits, self.size = shooting, parameter, limits, size
         self._start, self._to = start, to
-        self.ends = sorted((limit - start) / (to - start) * size for limit in limits)
+        low, high = sorted((limit - start) / (to - start) * size for limit in limits)
+        self.ends = low, high
         self._telling = _telling_events(shooting.model)
 
     def with_crossings(self, crossings: int) -> "Curve":

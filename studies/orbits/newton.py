@@ -134,7 +134,7 @@ def iterate(
         if shot % PATIENCE == 0:
             now = merit(here, image, active)
             going, earlier[active] = going & (now < PROGRESS * earlier[active]), now
-        active, here, image, jacobian, step = (item[going] for item in (active, here, image, jacobian, step))
+        active, here, image, jacobian, step = active[going], here[going], image[going], jacobian[going], step[going]
         if not active.size or shot == most:
             break
         with np.errstate(all="ignore"):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import sympy as sp
 import xarray as xr
 
 from saltus.campaign.run import run_ensemble
@@ -44,9 +45,9 @@ def sensitivities(
     given = {name: value for name, value in options.items() if value is not None}
     if not given.keys() & {"until", "crossings"}:
         raise SaltusError("Say how far to run: give until= for a time, or crossings= for the return map.")
-    names = [wrt] if isinstance(wrt, str) or not hasattr(wrt, "__iter__") else list(wrt)
+    names = None if wrt is None else [str(name) for name in ([wrt] if isinstance(wrt, str | sp.Symbol) else wrt)]
     settings = Settings.of(**{"tolerance": TOLERANCE, **given})
-    return run_ensemble(Sensitivities(model, values, settings, None if wrt is None else list(map(str, names))), how)
+    return run_ensemble(Sensitivities(model, values, settings, names), how)
 
 
 class Sensitivities(Batch):

@@ -82,8 +82,8 @@ def trace(curve: Curve, start: Point, stride: float, most: int) -> Branch:
         if not here.regular:  # a shallow crossing blurs this side of the border, so place it from the other
             back = [beyond.heading(-beyond.tangent)]
             _follow_piece(curve, back, RADII[0], FAN * FAN)
-            here = points[-1] = back[-1] if back[-1].regular else here
-        if mark := _classify(curve, before, points[-1], beyond):
+            points[-1] = back[-1] if back[-1].regular else here
+        if mark := _classify(curve, before, here, beyond):
             branch.marks.append(Mark(mark[0], len(points) - 1, mark[1]))
         points.append(beyond)
 
@@ -109,7 +109,7 @@ def _follow_piece(curve: Curve, points: list[Point], longest: float, most: int) 
                 stride /= FAN
                 break
             # Points that only closed in on an end make way for the next, unless they show a bend.
-            if len(points) > fresh and _crowded(curve, *points[-2:], longest):
+            if len(points) > fresh and _crowded(curve, points[-2], points[-1], longest):
                 points.pop()
             here, known = ahead, ahead if ahead.regular else known
             points.append(here)
@@ -190,9 +190,7 @@ def _classify(curve: Curve, before: Point, here: Point, beyond: Point) -> tuple[
     turned = bool(before.tangent[-1] * beyond.tangent[-1] < 0)
     if before.sequence != beyond.sequence:
         change = f"{describe(before.sequence)} becomes {describe(beyond.sequence)}" + "; the branch turns back" * turned
-        return "grazing" if _grazes(
-            curve, here if here.sequence == before.sequence else before, beyond
-        ) else "sequence_change", change
+        return "grazing" if _grazes(curve, here, beyond) else "sequence_change", change
     if before.unstable == beyond.unstable:
         kinked = (
             here.tangent @ beyond.tangent < STRAIGHT and distance(here.place, beyond.place) < RADII[-1] * curve.size

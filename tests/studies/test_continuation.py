@@ -132,6 +132,13 @@ def test_grazing_is_located_and_passed_from_either_side(omega):
     assert_allclose([*found(down, "grazing"), *found(up, "grazing")], [amplitude] * 2, rtol=1e-7)
 
 
+def test_a_resonance_grazes_twice_and_turns_back():
+    result = continuation(models.impact_oscillator(), {"x": 0, "v": 0, "omega": 0.5}, parameter="omega", to=2)
+    # The amplitude equals σ = 2 where (1 − ω²)² + 4ζ²ω² = 1/4.
+    assert_allclose(found(result, "grazing"), np.sqrt(np.sort(np.roots([1, 0.01 - 2, 0.75]))), rtol=1e-7)
+    assert len(found(result, "fold")) == 1 and result.omega[-1] == 2
+
+
 def test_an_impact_passes_through_the_time_of_the_strobe():
     forcing = sp.cos(0.8 * sl.time + r)
     wall = sl.Event("impact", "free", x - 1.5, 1, reset={y: -0.8 * y})
