@@ -54,20 +54,29 @@ def survey(walker: Walker, flat: Ints, catalogue: Catalogue) -> Catalogue:
     for _ in range(MOST_ATTRACTORS):
         fates, known = Fates(walker, catalogue), len(catalogue)
         rows, columns = fates.follow(starts, settings, crossings)
-        catalogue = _with_rests(fates, rows, columns, settings)
+        if crossings < _WALKS[0]:  # the quickest rests alone could hide that there are others
+            left = fates.undecided(rows, columns)
+        else:
+            catalogue = _with_rests(fates, rows, columns, settings)
+            left = (rows == NONE) & (columns["status"] == FINISHED)
         room = np.bincount(catalogue.setting, minlength=len(walker.table)) < MOST_ATTRACTORS
-        left = (rows == NONE) & (columns["status"] == FINISHED) & room[settings]
+        left &= room[settings]
         starts, settings = starts[left], settings[left]
         sent = ranks(settings) < max(scouts // len(walker.table), 2)
-        catalogue = _scout(walker, catalogue, starts[sent], settings[sent])
+        catalogue, to_rest = _scout(walker, catalogue, starts[sent], settings[sent])
+        if to_rest > crossings:  # it takes the whole sample to tell distinct rests from a continuum
+            crossings = to_rest
+            continue
         starts, settings = starts[~sent], settings[~sent]
         if not len(starts) or (len(catalogue) == known and scouts == _SCOUTS):
             break
-        crossings, scouts = _WALKS[0], _SCOUTS
+        crossings, scouts = max(crossings, _WALKS[0]), _SCOUTS
     return catalogue
 
 
-def _scout(walker: Walker, catalogue: Catalogue, starts: Floats, settings: Ints) -> Catalogue:
+def _scout(walker: Walker, catalogue: Catalogue, starts: Floats, settings: Ints) -> tuple[Catalogue, int]:
+    """Also returns within how many crossings members came to a rest that the catalogue lacks, or 0."""
+    to_rest = 0
     for crossings in _WALKS:
         if not len(starts):
             break
@@ -76,8 +85,8 @@ def _scout(walker: Walker, catalogue: Catalogue, starts: Floats, settings: Ints)
             keep = int(np.clip(_ALL_POINTS // len(starts), *_CLOUD_POINTS))
         fates = Fates(walker, catalogue)
         columns = walker.walk(starts, settings, crossings, traps=fates.traps, keep=keep, until=math.inf)
-        rows = fates.rows_of(columns, settings, crossings)
-        catalogue = _with_rests(fates, rows, columns, settings)
+        if np.any((fates.rows_of(columns, settings, crossings) == NONE) & fates.at_rest(columns)):
+            to_rest = crossings
         going = columns["status"] == FINISHED
         starts, settings, modes = starts[going], settings[going], columns["mode"][going]
         tails = walker.points(columns, "trajectory_")[going]
@@ -86,7 +95,7 @@ def _scout(walker: Walker, catalogue: Catalogue, starts: Floats, settings: Ints)
         if last:
             catalogue = _with_clouds(walker, catalogue, *(item[period == 0] for item in (tails, settings, modes)))
         starts, settings = starts[~explained], settings[~explained]
-    return catalogue
+    return catalogue, to_rest
 
 
 def _leaders(left: Ints, settings: Ints) -> tuple[Ints, Ints]:

@@ -167,17 +167,18 @@ def test_a_basin_that_the_survey_misses_is_found_also_by_merged_shards(tmp_path)
 
 
 def test_rests_in_two_hollows_are_kept_apart_and_a_continuum_is_not():
-    hop = {x: a * x + (1 - a) * sp.sign(x), v: -v / 2}
+    hop = {x: a * x + (1 - a) * sp.sign(x), v: -b * v}
     ball = sl.Model(
         "ball",
         [x, y, v],
-        {a: 0},
+        {a: 0, b: 0.5},
         {"flight": {x: 0, y: v, v: -1}, "still": {x: 0, y: 0, v: 0}},
         [sl.Event("bounce", "flight", y, -1, reset=hop, zeno="still")],
         section=sl.Section(event="bounce", coordinates={"x": x, "v": v}, embed={y: 0}),
     )
     values = {"x": sl.Grid(-2, 2, 40), "v": 1}
-    assert list(names(basins(ball, values))) == ["rest_a"] * 20 + ["rest_b"] * 20
+    for restitution in (0.1, 0.5, 0.97):  # the last takes some 300 bounces
+        assert list(names(basins(ball, values | {"b": restitution}))) == ["rest_a"] * 20 + ["rest_b"] * 20
     assert count_flags(basins(ball, values | {"a": 1}).basin) == {"rest": 40}
 
 
