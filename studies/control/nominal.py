@@ -20,6 +20,7 @@ from saltus.studies.control.formulas import function
 from saltus.studies.control.hamiltonian import TAG
 from saltus.studies.control.solution import Arcs, read_arcs, sampled_names
 from saltus.tracking import Reference, track
+from saltus.values.kinds import PerEvent
 
 RUNNING_COST = sp.Symbol("running_cost")
 # Higher degrees lose more than they gain when they are written as powers.
@@ -73,14 +74,15 @@ def optimal_ensemble(
     (model, own), problem, values = _nominal(arcs, gains, by_clock), arcs.problem, by_name(values)
     replaced = {name for key in values for name in (key if isinstance(key, tuple) else [key])}
     own = {name: value for name, value in own.items() if name not in replaced}
-    result = simulate(model, values | own, until=problem.until, start_time=problem.start_time, **options)
 
     formulas = [*problem.equations, problem.terminal_cost]
     names = {symbol.name for symbol in problem.model.dependencies(formulas)} - {*map(str, problem.model.definitions)}
-    shared = {name: value for name, value in (own | values).items() if name in names and name not in result}
-    if drawn := [name for name, value in shared.items() if hasattr(value, "event")]:
+    given = {name: value for name, value in (own | values).items() if name in names}
+    if drawn := [name for name, value in given.items() if isinstance(value, PerEvent)]:
         raise SaltusError(f"The target depends on {drawn[0]}, which is drawn at events. Keep it in a state.")
-    finals = shared | {
+
+    result = simulate(model, values | own, until=problem.until, start_time=problem.start_time, **options)
+    finals = given | {
         name: result.get(f"{name}_value", result[name]).broadcast_like(result.status).values
         for name in names
         if name in result

@@ -136,7 +136,7 @@ def _jump(result: Dataset) -> "Figure":
     )
     sets = [
         ("admissible", YELLOW, "Ξ: consistent at the next reset"),
-        ("solutions", BLUE, "Δ̃: solves the jump conditions"),
+        ("solutions", BLUE, "$\\tilde\\Delta$: solves the jump conditions"),
     ]
     for name, colour, text in sets:
         points = np.moveaxis(result[f"jump_{name}_set"].values, -1, 0)
@@ -155,6 +155,7 @@ def _jump(result: Dataset) -> "Figure":
     axes.set(**{f"{axis}label": plain(f"co-state of {name}") for axis, name in zip("xyz", states, strict=False)})
     axes.locator_params(nbins=5)
     if len(states) == 3:
+        axes.yaxis.labelpad = 12
         axes.set_box_aspect(None, zoom=0.88)  # leaves room for the third label
     figure.legend(loc="outside upper center", frameon=False)
     return figure

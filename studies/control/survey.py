@@ -67,8 +67,11 @@ class Survey:
         self.times = np.linspace(problem.start_time, problem.until, SAMPLES)
         levels = random.uniform(*SIZES, MEMBERS)
         self._columns = columns = self._run(levels, random)
-        if ((columns["status"] == STATUSES.index("outside_domain")) & (columns["time"] == problem.start_time)).all():
-            raise SaltusError(f"The start is outside the domain of the model {model.name!r}. Correct the values.")
+        if (columns["time"] == problem.start_time).all():
+            raise SaltusError(
+                f"Whatever the inputs, a run of {model.name!r} ends at its start, as "
+                f"{model.statuses[columns['status'][0]]}. Correct the start in the values."
+            )
         ends = np.stack([columns[name] for name in (*map(str, model.states), "time")], axis=-1)
         finished = columns["status"] == STATUSES.index("finished")
         misses = problem.target(next(iter(model.modes))).values(ends, problem.constants)

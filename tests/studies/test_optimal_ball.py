@@ -58,7 +58,8 @@ def direct_minimum(values, until, resets):
 
     if not resets:
         return cost(np.empty(0)) if stays_above(np.empty(0)) else np.nan
-    guesses = np.random.default_rng(0).normal(np.repeat([0, 1], resets), 0.7, (12, 2 * resets))
+    guesses = np.random.default_rng(0).normal(np.repeat([0, 1], resets), 0.7, (15, 2 * resets))
+    guesses[::3, 0] -= 4  # a ball that starts low and falling bounces almost at once
     with np.errstate(all="ignore"):
         found = [minimize(cost, guess, method="BFGS") for guess in guesses]
     return min((f.fun for f in found if np.abs(f.jac).max() < 1e-4 and stays_above(f.x)), default=np.nan)
@@ -172,6 +173,12 @@ def test_tracking_shrinks_the_miss_and_its_cost_has_the_costate_for_its_slope():
     # Any control that still meets the target costs p(0)·δx more, to first order.
     slope = float(tracked.cost[1] - tracked.cost[0]) / 2e-3
     assert slope == pytest.approx(float(table().trajectory_costate_x.sel(resets=2)[0]), abs=1e-3)
+
+
+def test_a_member_that_ends_early_has_no_cost_and_no_miss():
+    runs = optimal_ensemble(table(), {"x": sl.Axis([-1, 0.5]), "z": sl.Normal(1, 0.1)}, samples=4)
+    assert runs.cost.isnull().values.tolist() == runs.miss.isnull().values.tolist() == [[True] * 4, [False] * 4]
+    np.testing.assert_allclose(runs.target_miss[1, :, 0], runs.x[1] - 1)
 
 
 def test_compare_takes_the_nominal():

@@ -160,7 +160,7 @@ def ball_with(**changes):
         ({"resets": range(10**9)}, "limit"),
         ({"until": 1e4}, "limit"),
         ({"values": {"x": sl.Uniform(0, 1), "y": 0, "z": 1}}, "numbers and input laws"),
-        ({"values": {"x": -1, "y": 0, "z": 1}}, "outside the domain"),
+        ({"values": {"x": -1, "y": 0, "z": 1}}, "outside_domain"),
     ],
 )
 def test_refusals(change, message):
