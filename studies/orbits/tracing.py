@@ -62,10 +62,11 @@ class Branch:
 def trace(curve: Curve, start: Point, stride: float, most: int) -> Branch:
     """Follow the curve from `start` along its tangent, in steps of at most `stride`, for about `most` points."""
     branch = Branch(curve, [start])
-    points = branch.points
+    points, stuck = branch.points, 0
     while True:
+        entry = points[-1]
         obstacle = _follow_piece(curve, points, stride, most)
-        if obstacle in ("limit", "closed", "point_limit"):
+        if obstacle in ("limit", "closed", "point_limit", "no_headway"):
             branch.ending = obstacle
             return branch
         # At a fold or a branch point the tangent itself is barely defined, so the way in is kept too.
@@ -73,6 +74,10 @@ def trace(curve: Curve, start: Point, stride: float, most: int) -> Branch:
         if distance(here.split, 0) <= min(4 * JOINED * curve.size, max(distance(p.split, 0) for p in points) / 2):
             branch.marks.append(Mark("period_doubling", len(points) - 1, "joins the orbit of half its period"))
             branch.ending = "period_halving"
+            return branch
+        short = np.linalg.norm(here.place - entry.place) < stride * curve.reach(here.place, here.tangent) / FAN
+        if (stuck := stuck + 1 if short else 0) > FAN:  # piece after piece of no length is rounding, not structure
+            branch.ending = "no_headway"
             return branch
         beyond = _straight_on(curve, here, before) or _round_a_corner(curve, here)
         if beyond is None:
@@ -98,7 +103,7 @@ def _follow_piece(curve: Curve, points: list[Point], longest: float, most: int) 
         if np.linalg.norm(here.place - milestone.place) >= longest * reach / FAN:
             milestone, rounds = here, 0
         elif rounds > MOST_ROUNDS:
-            return "not_converged"
+            return "no_headway"
         fan = curve.correct(
             here.place + length * np.arange(1, FAN + 1)[:, None] * here.tangent, here.tangent, PREDICTED
         )
