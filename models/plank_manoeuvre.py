@@ -28,7 +28,8 @@ def plank_manoeuvre(
     """
     plant = plank_and_box()
     plant = plant.replace(parameters={**plant.parameters, plant.symbols["a"]: a, plant.symbols["b"]: b})
-    m, J, J_p, k, c, g = (plant.parameters[plant.symbols[name]] for name in ("m", "J", "J_p", "k", "c", "g"))
+    defaults: dict[str, Any] = {symbol.name: value for symbol, value in plant.parameters.items()}
+    m, J, J_p, k, c, g = (defaults[name] for name in ("m", "J", "J_p", "k", "c", "g"))
     t, since = sl.time, sl.time - IMPACT_TIME
 
     def reference(x: sp.Expr, y: sp.Expr, angle: sp.Expr, push: sp.Expr, **ending: Any) -> sl.Reference:

@@ -85,7 +85,7 @@ class Theory:
             # With no prediction, the plain distance from the nominal still tells whether the outcome is continuous.
             deviation = np.where((standing <= LEFT)[:, None], seen.states - linear.nominal.last_state, np.nan)
         else:
-            w, forcing = self.departures(numbers, count), responses and responses.scaled(size)
+            w, forcing = self.departures(numbers, count), responses.scaled(size) if responses else None
             declared, last = [None] * len(linear.events), linear.stop(self.horizon)
             for stop in dict.fromkeys([last, *stops]):
                 own = (seen.macro == stop.macro) & (standing <= EXTENDED)
@@ -132,8 +132,8 @@ class Theory:
             return float(until)
         settings = self.settings.replace(until=float(np.min(until)), crossings=_CROSSING, keep=_CROSSING)
         run = Ensemble(perturbation.model, perturbation.nominal_values, settings).run(0, 1)
-        times = [settings.start_time, *run["trajectory_time"][0], run["time"][0]]
-        if len(times := np.unique([time for time in times if np.isfinite(time)])) < 2:
+        times = np.array([settings.start_time, *run["trajectory_time"][0], run["time"][0]])
+        if len(times := np.unique(times[np.isfinite(times)])) < 2:
             raise Unsupported(f"the nominal ends at once, as {perturbation.model.statuses[run['status'][0]]}")
         return float(times[-2:].mean())
 

@@ -146,7 +146,7 @@ def _run(ensemble: Ensemble, how: RunOptions, out: Any, overwrite: bool) -> tupl
 
 
 def _joined(result: xr.Dataset, parts: list[xr.Dataset], attrs: dict[str, Any]) -> xr.Dataset:
-    names = []
+    names: list[str] = []
     for part in parts:
         result, attrs = result.assign_coords(part.coords).assign(part.data_vars), attrs | part.attrs
         names += map(str, part.variables)

@@ -113,7 +113,7 @@ def _map(result: Dataset, kind: str) -> Figure:
     seen, foretold = counts.any(axis=0), counts.any(axis=1)
     _confusion(table, counts[foretold][:, seen], names[foretold].tolist(), names[seen].tolist(), True)
     table.set(xlabel="what happened", ylabel="what the map says")
-    shown = np.flatnonzero((seen | foretold)[:-1])
+    shown = np.flatnonzero(np.asarray(seen | foretold)[:-1])
     for side, name, colour, offset in (("predicted", "by the map", ORANGE, -0.12), ("observed", "in fact", BLUE, 0.12)):
         own, places = result.isel({f"{kind}_outcome": shown}), np.arange(len(shown)) + offset
         _intervals(chances, own, f"{side}_{kind}_probability", places, color=colour, fmt="o", label=name)
@@ -135,9 +135,10 @@ def _members(axes: Axes, result: Dataset) -> None:
     points = np.array([some[name].values for name in varied] + [np.arange(some.sizes["picked"])] * (2 - len(varied)))
     colours, codes = flag_colours(result.observed_basin), flag_codes(result.observed_basin)
     for name in count_flags(some.observed_basin):
-        axes.scatter(*points[:, some.observed_basin == codes[name]], 5, colours[name], label=plain(name), linewidths=0)
+        across, up = points[:, some.observed_basin == codes[name]]
+        axes.scatter(across, up, 5, colours[name], label=plain(name), linewidths=0)
     wrong = (some.observed_basin != some.predicted_basin) & (some.predicted_basin != len(codes) - 1)
-    axes.scatter(*points[:, wrong], 12, "black", marker="x", linewidths=0.6, label="the map is wrong")
+    axes.scatter(points[0, wrong], points[1, wrong], 12, "black", marker="x", linewidths=0.6, label="the map is wrong")
     titles = [label(result[name]) for name in varied] + ["member"] * (2 - len(varied))
     axes.set(xlabel=titles[0], ylabel=titles[1])
     axes.legend(frameon=False, fontsize="small", markerscale=2, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)

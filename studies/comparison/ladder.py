@@ -48,7 +48,7 @@ class Ladder:
             compared.append(found.standing <= EXTENDED)
             if len(norms) == 1:
                 self.orders = found.orders
-        self.norms, self.compared = np.moveaxis(norms, 1, 0), np.array(compared)
+        self.norms, self.compared = np.array(norms).swapaxes(0, 1), np.array(compared)
 
     def curve(self, which: int, directions: Any) -> Floats:
         """The root mean square over the directions that are compared."""

@@ -23,7 +23,7 @@ from saltus.values.members import Members
 # A map that is computed unasked has about this many cells, over at most this many axes.
 CELLS, MOST_AXES, LONGEST_AXIS = 32_768, 4, 257
 # Numbers that agree this closely are the same: what a trip through text or a formula may change.
-_SAME = {"rtol": 1e-12, "atol": 1e-14}
+_SAME: dict[str, Any] = {"rtol": 1e-12, "atol": 1e-14}
 
 
 class Placed:
@@ -38,7 +38,7 @@ class Placed:
             return
         if model.section is None:
             raise Unsupported("the model has no section")
-        if any(np.ndim(self.numbers.get(symbol.name)) for symbol in model.inputs):
+        if any(np.ndim(self.numbers.get(symbol.name, 0)) for symbol in model.inputs):
             raise Unsupported("an input varies, and the starts are not given as the map's are")
         states = start_states(model, given, not on_section)
         starts = dict(zip(map(str, model.states), states.T, strict=True))

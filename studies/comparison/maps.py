@@ -39,7 +39,8 @@ class MapComparison:
     study = kind = flag = ""
 
     def __init__(self, ensemble: Ensemble, source: Any) -> None:
-        self.ensemble, self.model, self.map = ensemble, ensemble.model, None
+        self.ensemble, self.model = ensemble, ensemble.model
+        self.map: xr.Dataset | None = None
         if np.ndim(ensemble.settings.start_time):
             raise Unsupported("its members start at different times")
         self.start = {name: getattr(ensemble.settings, name) for name in ("start_time", "start_mode")}

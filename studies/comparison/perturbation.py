@@ -40,7 +40,7 @@ def member_numbers(ensemble: Ensemble) -> dict[str, Any]:
 def with_input_arrays(model: Model, numbers: Mapping[str, Any]) -> dict[str, Any]:
     """The same numbers as values. An input takes one for each member only through a further name."""
     values = dict(numbers)
-    for name in (symbol.name for symbol in model.inputs if np.ndim(numbers.get(symbol.name))):
+    for name in (symbol.name for symbol in model.inputs if np.ndim(numbers.get(symbol.name, 0))):
         values |= {name: sp.Symbol(f"{name}_of_member"), f"{name}_of_member": numbers[name]}
     return values
 

@@ -29,7 +29,7 @@ class Shares:
         doubted = np.isin(np.arange(length), unknown)
         return with_ends(name, (dimension,), self._estimate(counts, len(codes), ~doubted * counts[doubted].sum()))
 
-    def _estimate(self, count: Any, trials: int, unknown: Any) -> Estimate:
+    def _estimate(self, count: Any, trials: Any, unknown: Any) -> Estimate:
         found = proportion(count * self.weight, trials * self.weight, self.confidence)
         return found._replace(
             high=proportion((count + unknown) * self.weight, trials * self.weight, self.confidence).high

@@ -41,7 +41,7 @@ def _error(result: Dataset) -> Figure:
 def _motion(result: Dataset) -> Figure:
     figure = Figure(figsize=(10, 8 if "outline" in result else 5), layout="constrained")
     if "outline" in result:
-        top, bottom = figure.subfigures(2, height_ratios=(3, 5))
+        top, bottom = figure.subfigures(2, height_ratios=(3, 5), squeeze=False).flat
         _snapshots(top.subplots(3, result.sizes["snapshot"], sharex=True, sharey=True, squeeze=False), result)
     norms, bars = (bottom if "outline" in result else figure).subplots(2, sharex=True, height_ratios=(3, 1))
     for motion, (name, colour, line) in _LOOKS.items():

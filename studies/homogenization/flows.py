@@ -106,7 +106,8 @@ def _watcher(model: Model, mode: str) -> tuple[Model, dict[str, str]]:
     bands = [saltation.symbol(state, "band") for state in model.states]
     armed = saltation.symbol("time", "armed")
     slopes = [saltation.tangent({state: band}, band.name) for state, band in zip(model.states, bands, strict=True)]
-    events, names = [], {}
+    events: list[Event] = []
+    names: dict[str, str] = {}
     for event in model.events:
         if event.mode == mode and event.guard is not None and (rate := saltation.guard_rate(event)) != 0:
             band = sp.Add(*[_magnitude(saltation.let(slope(event.guard))) for slope in slopes])

@@ -40,7 +40,7 @@ def hybrid_time(linear: Linearization, log: Mapping[str, Any]) -> HybridTime:
 
     macro, micro, descriptor = (np.zeros(size, np.int64) for _ in range(3))
     strayed, advanced, orders = np.zeros(size, bool), np.zeros(size, bool), np.full((size, offsets[-1]), -1, np.int8)
-    logged = [np.full((size, length), -1, kind) for kind in (np.int32, np.int8, np.int64)]
+    logged = tuple(np.full((size, length), -1, kind) for kind in (np.int32, np.int8, np.int64))
     start, opening = linear.segments[0], np.full(size, codes[linear.nominal.start.mode])
     for entry in range(length):
         live = (names[:, entry] >= 0) & ~strayed
@@ -68,4 +68,5 @@ def hybrid_time(linear: Linearization, log: Mapping[str, Any]) -> HybridTime:
         logged[0][live, entry], logged[1][live, entry] = macro[live], micro[live]
         advanced &= ~closing
     strayed |= opening != codes[start.mode]
-    return HybridTime(*logged, macro, (descriptor != 0) & ~strayed, strayed, np.split(orders, offsets[1:], axis=1)[:-1])
+    inside, by_event = (descriptor != 0) & ~strayed, np.split(orders, offsets[1:], axis=1)[:-1]
+    return HybridTime(logged[0], logged[1], logged[2], macro, inside, strayed, by_event)

@@ -71,7 +71,7 @@ def combined(model: Model, terms: list[tuple[Any, ByMode]]) -> ByMode:
 
 def _as_law(name: str, value: Any, values: dict[str, Any]) -> ByMode:
     _refuse_random(name, value)
-    if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
         raise SaltusError(
             f"The input {name} is given an array, which could be a signal or one value for each member. Write "
             f"Signal(times, values), or inputs={{{name!r}: sympy.Symbol('size'), 'size': the array}}."

@@ -80,12 +80,12 @@ def cross(
             node, least, best = nodes[member], np.inf, -1
             if node >= 0:
                 best = edges[node, 0] if edges[node, 0] < edges[node, 1] else -1
-                for edge in range(np.uint64(edges[node, 0]), np.uint64(edges[node, 1])):
+                for choice in range(np.uint64(edges[node, 0]), np.uint64(edges[node, 1])):
                     shift = 0.0
                     for j in range(width):
-                        shift += shifts[edge, j] * w[member, j]
+                        shift += shifts[choice, j] * w[member, j]
                     # No branch: in an ensemble, which guard comes first is a coin's toss.
-                    best, least = best + (shift < least) * (np.int64(edge) - best), min(least, shift)
+                    best, least = best + (shift < least) * (types.int64(choice) - best), min(least, shift)
             chosen[member], leasts[member] = best, least
         for member in range(size):
             if chosen[member] < 0:

@@ -125,15 +125,15 @@ class MicroEvents:
 
     def _due(self, reading: Reading, carried: Floats, cursor: int, names: list[str], own: int) -> int | None:
         events = self.transitions.events[reading.mode]
-        for place in np.flatnonzero(reading.survey.when):
+        for place in np.flatnonzero(reading.survey.when).tolist():
             if events[place].guard is None:
                 if place >= cursor:
-                    return int(place)
+                    return place
             elif names and reading.heading[place] and reading.guard[place] in (own, NO_GUARD):
                 # Another event on the very surface that was crossed fires with it, for every perturbation.
                 apart = np.abs(reading.shift(place) @ carried[:-1] - carried[-1]).max()
                 if events[place].name not in names and apart <= _SAME_SHIFT * np.abs(carried[-1]).max():
-                    return int(place)
+                    return place
         return None
 
     def _inside(self, reading: Reading, waiting: Any) -> Floats | None:

@@ -56,7 +56,8 @@ def track_nominal(
     renamed = {closed.symbols[name]: sp.Symbol(f"{name}_reference") for name in nominal.signals}
     numbers = {u.name: 0.0 for u in closed.inputs if u not in renamed} | nominal.constants
     fixed = {closed.symbols[name]: sp.Float(number) for name, number in numbers.items()}
-    references, definitions = [], {}
+    references: list[Reference] = []
+    definitions: dict[sp.Symbol, Any] = {}
     for macro, segment in enumerate(linear.segments):
         times = _nodes(linear, macro)
         states = np.array([state for state, _ in linear.extended([Stop(macro, t) for t in times])])

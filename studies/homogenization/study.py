@@ -33,7 +33,7 @@ def first_order_study(
     *,
     until: float,
     perturbation: Mapping[Any, float],
-    at: Sequence[float] | None = None,
+    at: Any = None,
     outlines: Sequence[Any] = (),
     start_time: float | None = None,
     start_mode: str | None = None,
