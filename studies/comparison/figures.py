@@ -168,7 +168,7 @@ def _confusion(axes: Axes, counts: np.ndarray, rows: list[str], columns: list[st
     shade = np.log1p(counts)
     axes.imshow(shade, cmap="Blues", vmin=0, aspect="auto")
     axes.set_xticks(
-        range(len(columns)), map(plain, columns), rotation=30 * written, ha="right" if written else "center"
+        range(len(columns)), map(plain, columns), rotation=30 if written else 90, ha="right" if written else "center"
     )
     axes.set_yticks(range(len(rows)), map(plain, rows))
     for (row, column), count in np.ndenumerate(counts) if written else ():
