@@ -66,7 +66,7 @@ def test_functions_of_one_argument(function):
     expected = exact(function(x), ARGUMENTS[within])
     size = abs(expected)
     if function in WAVES:  # sine and cosine are accurate relative to 1
-        size = np.maximum(size, 1) ** (1 if function in (sp.sin, sp.cos) else 2)
+        size = np.maximum(size, 1) * np.clip(size, 1, 1e14)
     if function is sp.cbrt:  # as exp(log(x) / 3)
         size = size * np.maximum(1, abs(np.log(size)))
     for results in singles():
