@@ -19,6 +19,8 @@ from saltus.values.kinds import Floats
 
 # In the states' own scales the identity has singular values of 1. Below this, one is the survey's integration error.
 ZERO = 1e-5
+# This many scales from the start, a run is too violent to say anything about the rank where solutions lie.
+WILD = 30
 # Each route is a search of its own.
 MOST_ROUTES = 128
 
@@ -98,11 +100,13 @@ class Resets:
         """The rank of the reset on its guard, which must be the same all over the part that runs reach."""
         if transition not in self._ranks:
             points = np.concatenate([known[transition] for known in (self._given, self.points) if transition in known])
+            tame = (np.abs(points[:, :-1] - self.problem.start) <= WILD * self.survey.scale).all(axis=1)
+            points = points[tame] if tame.any() else points
             sizes = self._singular_values(transition, points)
             ranks = (sizes > ZERO).sum(axis=1)
             rank = self._ranks[transition] = int(ranks.max())
             # Points that no run has reached may lie where another piece of the reset applies.
-            if transition in self.survey.before and rank:
+            if transition in self.survey.before and rank and tame.any():
                 weakest = points[np.argsort(sizes[:, rank - 1])[:8]]
                 singular = weakest[0] if ranks.min() < rank else self._singularity(transition, weakest, rank)
                 if singular is not None:
