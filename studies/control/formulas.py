@@ -42,7 +42,7 @@ def restated(
     """The formulas as they are in `mode`, with some symbols swapped. Definitions that this changes are copied."""
     swaps = dict(swaps)
     for symbol, value in needed(definitions, formulas, mode).items():
-        if (changed := value.xreplace(swaps)) is not definitions[symbol]:
+        if (changed := in_mode(value, mode).xreplace(swaps)) is not definitions[symbol]:
             swaps[symbol] = define(definitions, f"{symbol.name}_{suffix}", changed)
     return [formula.xreplace(swaps) for formula in formulas]
 

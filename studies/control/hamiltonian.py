@@ -69,7 +69,7 @@ class ModeHamiltonian:
 
         # The bounds do not move with the state, so H is differentiated with the minimising input held still.
         self.flow = {**model.modes[mode]}
-        self.flow |= {p: -along(x, "x")(self.value) for x, p in zip(model.states, whole.costates, strict=True)}
+        self.flow |= {p: along(x, "x")(-self.value) for x, p in zip(model.states, whole.costates, strict=True)}
         self.drift = along(time, "t")(self.value)
 
         slopes = [along(u, "u")(self.value) for u in model.inputs]

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 
 from saltus.description.derivatives import Tangent
-from saltus.description.expressions import time
+from saltus.description.expressions import in_mode, time
 from saltus.description.model import Model
 from saltus.errors import SaltusError, suggest
 from saltus.studies.control.boundaries import REDUNDANT, Transition
@@ -193,6 +193,6 @@ def _firing(model: Model, place: int) -> Function:
     event, definitions = model.events[place], dict(model.definitions)
     rate = Tangent(definitions, {time: 1, **model.modes[event.mode]}, f"{TAG}rate")(event.guard)
     scope = model.replace(definitions=definitions, events=(), outputs={}, section=None)
-    tests = [event.when, event.direction * rate if event.direction else sp.S.One]
+    tests = [event.when, event.direction * in_mode(rate, event.mode) if event.direction else sp.S.One]
     tests = [sp.S.One if reads_inputs(scope, [test], event.mode) else test for test in tests]
     return function(model, definitions, tests, event.mode)

@@ -44,6 +44,14 @@ class Extremal:
     cost: float
     residual: float
 
+    def repeats(self, other: "Extremal") -> bool:
+        """Whether another route found this motion too, by way of different events within the same instants."""
+        mine, theirs = self.shooting, other.shooting
+        if mine.route.modes != theirs.route.modes or not np.isclose(self.cost, other.cost, rtol=NEAR, atol=0):
+            return False
+        starts = self.nodes[mine.firsts[:-1]] - other.nodes[theirs.firsts[:-1]]
+        return bool((np.abs(starts / mine.columns[0])[:, mine.point] <= SAME).all())
+
 
 @dataclass
 class Findings:
@@ -71,7 +79,8 @@ def search(
     found.crossing += [items[i] for i in np.flatnonzero(~passed)]
     if passed.any():
         minimal = descent_directions(shooting, nodes[passed]) == 0
-        found.minima += [items[i] for i in np.flatnonzero(passed)[minimal]]
+        fresh = [items[i] for i in np.flatnonzero(passed)[minimal]]
+        found.minima += [item for item in fresh if not any(map(item.repeats, found.minima))]
         found.tally["saddles"] += int((~minimal).sum())
 
 
