@@ -49,6 +49,8 @@ class Tracer:
     def intrinsic(self, name: str, *values: Value) -> "Lanes":
         module = self.builder.module
         name = f"llvm.{name}.f64" if self.width == 1 else f"llvm.{name}.v{self.width}f64"
+        if name == "llvm.fabs.f64" and module.triple.startswith("nvptx"):
+            name = "llvm.nvvm.fabs.d"  # NVVM refuses LLVM's own
         signature = ir.FunctionType(self.real, [self.real] * len(values))
         function = module.globals.get(name) or ir.Function(module, signature, name)
         return Lanes(self, self.builder.call(function, [self.operand(value) for value in values]))

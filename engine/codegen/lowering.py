@@ -1,6 +1,6 @@
 """From SymPy expressions to a graph of operations."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 
 import sympy as sp
@@ -52,7 +52,31 @@ class Lowering:
                 stack += inputs
             else:
                 terms.add(node)
-        return graph.sum_of_products([graph.apply("abs", term)] for term in sorted({*terms, *stack}))
+        own = graph.sum_of_products([graph.apply("abs", term)] for term in sorted({*terms, *stack}))
+        inherited = graph.sum_of_products(size for term in sorted(terms) for size in self._inherited(term))
+        if inherited == graph.zero:
+            return own
+        # It is kept for the steps to come, so a signal's steep edge must not inflate it without bound.
+        return graph.add(own, graph.apply("minimum", inherited, graph.constant(1e5)))
+
+    def _inherited(self, term: int) -> Iterator[list[int]]:
+        """What a product takes over from the rounding of a large angle or time: a·sin(u) is known to ε·|a·u| at best."""
+        graph, factors = self.graph, [term]
+        for _ in range(3):
+            factors = [
+                part
+                for f in factors
+                for part in (graph.nodes[f].inputs if graph.nodes[f].operation == "multiply" else [f])
+            ]
+        for place, factor in enumerate(factors):
+            operation, inputs, _ = graph.nodes[factor]
+            large = [item for item in inputs if graph.nodes[item].detail == "t" and operation == "subtract"]
+            if operation in ("first", "second") and not graph.static[factor]:
+                large = list(graph.nodes[inputs[0]].inputs)
+            for item in large:
+                product = graph.sum_of_products([[item, *factors[:place], *factors[place + 1 :]]])
+                # The band is 64 units in the last place, and a few are enough for one rounding.
+                yield [graph.constant(0.125), graph.apply("abs", product)]
 
     def lenient(self, condition: sp.Basic, floor: int, slack: int, rounding: float) -> int:
         """A condition as 0 or 1, where each comparison may fail by `slack` + `rounding`·max(`floor`, its magnitude)."""
@@ -161,7 +185,9 @@ class Lowering:
             return graph.negate(graph.apply("floor", graph.negate(x)))
         if kind is sp.Mod:
             whole = graph.apply("floor", graph.apply("divide", *inputs))
-            return graph.add(x, graph.negate(graph.multiply(whole, inputs[1])))
+            rest = graph.add(x, graph.negate(graph.multiply(whole, inputs[1])))
+            overshot = graph.apply("<", graph.multiply(rest, inputs[1]), graph.zero)  # the quotient was rounded up
+            return graph.apply("where", overshot, graph.add(rest, inputs[1]), rest)
         below, at_zero = (graph.constant(-1.0), x) if kind is sp.sign else (graph.zero, graph.add(inputs[1], x))
         not_above = graph.apply("where", graph.apply("<", x, graph.zero), below, at_zero)
         return graph.apply("where", graph.apply("<", graph.zero, x), graph.one, not_above)

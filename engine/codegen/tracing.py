@@ -25,6 +25,9 @@ class Target:
         kind = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * arguments)
         function = ir.Function(self.module, kind, self.module.get_unique_name(name))
         function.attributes.add("nounwind")
+        if self.lanes == 1:  # on a GPU, scratch rows become registers only if every phase is inlined
+            function.linkage = "internal"
+            function.attributes.add("alwaysinline")
         return function, ir.IRBuilder(function.append_basic_block())
 
     def define(self, task: Phase) -> ir.Function:

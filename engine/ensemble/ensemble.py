@@ -92,7 +92,12 @@ class Ensemble:
     def run_values(self, values: Mapping[str, Any], index: Any, interrupt: threading.Event | None = None) -> Columns:
         """Run members whose numbers are all given, unchecked, as a solver does. `index` selects their random draws."""
         chunk = Chunk(self.program, self.orders, len(index), self._for_kernel(values, index))
-        self.lane_steps += run_chunk(chunk, interrupt)
+        if self.settings.device == "cuda" and len(index):
+            from saltus.kernel import cuda
+
+            cuda.run_chunk(chunk)
+        else:
+            self.lane_steps += run_chunk(chunk, interrupt)
         return read_columns(chunk, values)
 
     def _for_kernel(self, values: Mapping[str, Any], index: Any) -> dict[str, Any]:

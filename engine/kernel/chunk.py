@@ -104,6 +104,7 @@ class Chunk:
         places_in_notes, self.notes = _places(
             {
                 "note_bands": layout.guards,
+                "note_rates": layout.guards,
                 "note_groups": groups * at.GROUP_NOTES,
                 "note_peaks": layout.outputs,
                 "note_history": 2 * layout.states,

@@ -28,6 +28,11 @@ def task_of(mode: int, kind: int) -> int:
 
 
 @inlined
+def is_step(job: Job, task: int) -> bool:
+    return bool(0 <= task < job.plan.modes * at.TASKS_PER_MODE and task % at.TASKS_PER_MODE == at.STEP_TASK)
+
+
+@inlined
 def trace_row(job: Job, slot: int) -> int:
     return int(job.plan.traces + slot * at.TRACE_ROWS)
 

@@ -13,7 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from saltus.codegen.native import lane_count, optimised
 from saltus.kernel import layout as at
-from saltus.kernel.common import task_of
+from saltus.kernel.common import is_step, task_of
 from saltus.kernel.instants import after_examining, after_reset, begin
 from saltus.kernel.jit import OPTIONS, inlined
 from saltus.kernel.layout import Job
@@ -55,15 +55,10 @@ def _move(pool: Any, job: Job, lane: int, slot: int, parking: bool) -> None:
 
 
 @inlined
-def _is_step(job: Job, task: int) -> bool:
-    return bool(task % at.TASKS_PER_MODE == at.STEP_TASK and task < job.plan.modes * at.TASKS_PER_MODE)
-
-
-@inlined
 def _choose(pool: Any, job: Job) -> int:
     """The task that fills the pack with the fewest moves, or else the one most wanted; DONE if none is."""
     queues, wants = records(pool.tasks, QUEUE), integers(pool.wants)
-    if _is_step(job, pool.task) and queues[pool.task].demand >= LANES and pool.staying * 2 >= LANES:
+    if is_step(job, pool.task) and queues[pool.task].demand >= LANES and pool.staying * 2 >= LANES:
         return int(pool.task)
     # Neighbours often keep in step with each other, and then the pack goes from task to task with no moves at all.
     followed, followers = wants[0], 0
@@ -72,10 +67,10 @@ def _choose(pool: Any, job: Job) -> int:
     if (
         followed != at.DONE
         and 2 * followers > LANES
-        and queues[followed].demand >= (LANES if _is_step(job, followed) else 0)
+        and queues[followed].demand >= (LANES if is_step(job, followed) else 0)
     ):
         return int(followed)
-    if _is_step(job, pool.task) and queues[pool.task].demand >= LANES:
+    if is_step(job, pool.task) and queues[pool.task].demand >= LANES:
         return int(pool.task)
     best, most = at.DONE, 0
     for k in range(pool.met):
@@ -153,7 +148,7 @@ def drive(address: int) -> int:
             if _regroup(pool, job, task) and pool.travelling:
                 pool.prepared = at.NONE
         pool.task, pool.staying = task, pool.held
-        mode, stepping = task // at.TASKS_PER_MODE, _is_step(job, task)
+        mode, stepping = task // at.TASKS_PER_MODE, is_step(job, task)
         if mode < job.plan.modes and mode != pool.prepared:
             invoke(code[task_of(mode, at.PREPARE_TASK)], pool.pack)
             pool.prepared = mode

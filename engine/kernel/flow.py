@@ -2,7 +2,7 @@
 
 A task is a series of phases, each a short loop over the lanes, so that a whole step stays in the processor's cache of
 decoded instructions. Phases pass values in scratch rows: a *point* is the moving states and then the time, and a
-*stage* is their rates and then the watched values.
+*stage* is their rates and then the watched values, the last of which is the branch unless the mode is smooth.
 """
 
 from collections.abc import Sequence
@@ -26,7 +26,8 @@ class Flow:
         self.moving: Sequence[int] = code.MOVING  # the states whose rate is not zero
         # A mode with fewer guards than another leaves a gap before the outputs.
         self.slots = [*range(code.GUARDS), *range(layout.guards, layout.guards + layout.outputs)]
-        self.width = len(self.moving) + len(self.slots)
+        self.watched_rows = [*(self.rows.watched + slot for slot in self.slots), *([] if code.SMOOTH else [at.BRANCH])]
+        self.width = len(self.moving) + len(self.watched_rows)
         self._phases = {
             watched: (count, partial(self._evaluate, waves), partial(self._evaluate, rates))
             for watched, count, waves, rates in [

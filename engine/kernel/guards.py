@@ -31,7 +31,8 @@ def forget_guards(notes: Notes, job: Job) -> None:
 
 
 @inlined
-def mark_fired(notes: Notes, job: Job, event: Any, rate: float) -> None:
+def mark_fired(me: Member, notes: Notes, job: Job, event: Any, rate: float) -> None:
+    me.last_group = event.group
     notes[_note(job, event) + STANDING], notes[_note(job, event) + FIRED_AT] = FIRED, rate
 
 
@@ -42,10 +43,13 @@ def is_pushing(notes: Notes, job: Job, event: Any) -> bool:
 
 @inlined
 def leave_instant(z: Lane, me: Member, notes: Notes, job: Job) -> None:
-    """Keep each guard's band and side for the steps to come."""
+    """Keep each guard's band at rest, its rate if that is clear, and its side, for the steps to come."""
+    plan = job.plan
     for slot in range(job.modes[me.mode].guard_count):
-        notes[job.plan.note_bands + slot] = z[trace_row(job, slot) + at.BAND]
-        z[job.plan.sides + slot] = z[trace_row(job, slot) + at.NEXT_SIDE]
+        row = trace_row(job, slot)
+        notes[plan.note_bands + slot] = at.ROUNDING * z[row + at.MAGNITUDE] + z[at.RESIDUAL]
+        notes[plan.note_rates + slot] = z[row + at.RATE] * abs(z[row + at.HEADING])
+        z[plan.sides + slot] = z[row + at.NEXT_SIDE]
 
 
 @inlined
@@ -70,12 +74,14 @@ def is_due(z: Lane, me: Member, notes: Notes, job: Job, event: Any, allowed: boo
         notes[note + STANDING], notes[note + SIDE] = OVERDUE if due else UNKNOWN, -moving
         return due, False
 
-    if standing == UNKNOWN:
+    # Another guard may have turned it back while it was out of sight, as in a relay.
+    if standing == UNKNOWN or (standing == FIRED and event.group != me.last_group):
         side = 1.0 if event.directed else 0.0
     elif standing == FIRED:
         slack = at.ROUNDING * z[row + at.MAGNITUDE] / z[at.LOOK_AHEAD]
         slack += STOPPED * abs(notes[note + FIRED_AT])
-        if (event.stoppable or abs(rate - notes[note + FIRED_AT]) > slack) and side * rate >= -slack:
+        changed = event.stoppable or (me.disturbed != 0 and abs(rate - notes[note + FIRED_AT]) > slack)
+        if changed and side * rate >= -slack:
             standing = PUSHING
         else:
             side = -1.0 if event.directed and moving else 0.0

@@ -143,12 +143,15 @@ def pass_knot(z: Lane, me: Member, notes: Notes, job: Job) -> bool:
     after = time + window(z, time)
     if min(given(me, job, at.UNTIL), next_strobe(me, job)) <= after:
         return False
+    ends = given(me, job, at.UNTIL) < inf  # a noise alone has knots for ever
     for index in range(job.plan.sources):
         source = job.sources[index]
         if source.kind == at.SIGNAL:
             table, length = int(given(me, job, source.column)), int(given(me, job, source.column + 1))
             if min(abs(job.heap[table] - time), abs(job.heap[table + length - 1] - time)) <= after - time:
                 return False
+            ends |= time < job.heap[table + length - 1]
     hold_inputs(z, me, notes, job, time)
-    refill_budget(z, me, job, time)
+    if ends:
+        refill_budget(z, me, job, time)
     return True

@@ -68,7 +68,7 @@ class Examiner:
         ahead = maximum(minimum(z[at.STEP] * sqrt(z[at.SIZE]), 1.0) * LOOK_AHEAD, abs(t) * (16 * at.ROUNDING))
         stored = [*((rows.rates + i, 0.0) for i in range(self.layout.states) if i not in self.moving)]
         stored += [(rows.rates + i, rate) for i, rate in zip(self.moving, rates, strict=True)]
-        stored += [(rows.watched + slot, value) for slot, value in zip(self.flow.slots, watched, strict=True)]
+        stored += zip(self.flow.watched_rows, watched, strict=True)
         for slot, size in enumerate(magnitudes):
             stored += [(rows.traces + slot * at.TRACE_ROWS + at.MAGNITUDE, maximum(size, scale))]
         stored += [*enumerate(whens, rows.whens), *enumerate(section, rows.section)]

@@ -9,7 +9,7 @@ from saltus.kernel.inputs import hold_inputs, next_strobe, redraw, refill_budget
 from saltus.kernel.jit import Lane, Member, Notes, inlined, logic
 from saltus.kernel.layout import Job
 from saltus.kernel.members import finish, log_event, next_sample_time, note_outputs, record_crossing
-from saltus.kernel.zeno import time_to_accumulation
+from saltus.kernel.zeno import NOT_YET, note_firing, time_to_accumulation
 
 # This many firings with no time passing are accumulation; twice as many end the member, whatever its zeno modes.
 MOST_FIRINGS = 1000
@@ -36,6 +36,7 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
         0.0,
         nan,
     )
+    me.ending, me.thinnest, me.disturbed = at.NONE, inf, 0
     for i in range(plan.states):
         z[at.STATE + i] = given(me, job, at.START_STATE + i)
     for k in range(plan.varying):
@@ -59,10 +60,10 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     forget_guards(notes, job)
     mode = job.modes[me.mode]
     for number in range(mode.first_event, mode.end_event):
-        # A start on the section is just after its event, which must not count the start as a crossing.
+        # A start on the section is just after its event, which does not fire again, unless it is a floor.
         event = job.events[number]
-        if event.name == plan.section_event and event.slot != at.NONE and not event.stoppable:
-            mark_fired(notes, job, event, nan)
+        if event.name == plan.section_event and event.slot != at.NONE and event.zeno == at.NONE:
+            mark_fired(me, notes, job, event, nan)
     return task_of(me.mode, at.EXAMINE_TASK)
 
 
@@ -70,6 +71,8 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
 def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     """Fire the first event that is due, or else end the instant."""
     plan, mode = job.plan, job.modes[me.mode]
+    if me.ending != at.NONE:
+        return finish(z, me, notes, job, me.ending)
     if me.arriving:
         if z[at.SHIFT] != 0.0 and me.arriving < MOST_ARRIVALS:
             me.arriving, z[at.RESIDUAL] = me.arriving + 1, 0.0
@@ -80,7 +83,7 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
             z[at.ORIGIN] = z[at.STOP]
         note_outputs(z, job, plan.watched + plan.guards, 1)
         forget_guards(notes, job)
-        me.entering, me.cursor, me.firings = 0, NEVER, 0
+        me.entering, me.cursor, me.firings, me.disturbed = 0, NEVER, 0, 0
 
     inside, chosen, undecided = z[at.INSIDE] != 0.0 or not me.entering, mode.end_event, False
     whens, index = plan.whens - mode.first_event, mode.first_guarded
@@ -114,7 +117,8 @@ def _fire(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
         if event.slot == me.forced and is_pushing(notes, job, event):
             return _accumulate(z, me, notes, job)
         me.rate, me.band = z[trace_row(job, event.slot) + at.RATE], z[trace_row(job, event.slot) + at.BAND]
-        mark_fired(notes, job, event, me.rate)
+        mark_fired(me, notes, job, event, me.rate)
+        note_firing(z, me, job, event.slot)
     if me.events >= job.plan.max_events:
         return finish(z, me, notes, job, at.EVENT_LIMIT)
     if me.events < job.plan.log_length:
@@ -129,21 +133,25 @@ def after_reset(z: Lane, me: Member, notes: Notes, job: Job) -> int:
         log_event(z, me, job, True)
     me.events, me.firings, me.forced, me.entering = me.events + 1, me.firings + 1, at.NONE, 1
     me.cursor = me.event + 1 if event.slot == at.NONE and event.target == me.mode else 0
-    me.mode = event.target
+    me.mode, me.disturbed = event.target, me.disturbed | event.resets
     total = 0.0
     for i in range(plan.states):
         total += z[at.STATE + i]
     if not isfinite(total):
         return finish(z, me, notes, job, at.DIVERGED)
     if event.status != at.NONE:
+        if plan.outputs and next_sample_time(me, job) <= z[at.ORIGIN] + window(z, z[at.ORIGIN]):
+            me.ending = event.status  # the last sample needs the outputs after the reset
+            return task_of(me.mode, at.EXAMINE_TASK)
         return finish(z, me, notes, job, event.status)
     if plan.sources:
         redraw(z, me, notes, job, event.name)
     me.pending |= event.name == plan.section_event
     if event.slot != at.NONE:
-        me.skipped = time_to_accumulation(z, me, notes, job, abs(me.rate), me.band)
-        if me.skipped > 0.0:
-            z[at.ORIGIN] += me.skipped
+        left = time_to_accumulation(z, me, notes, job)
+        if left != NOT_YET:
+            me.skipped = left
+            z[at.ORIGIN] += left
             return _accumulate(z, me, notes, job)
     return task_of(me.mode, at.EXAMINE_TASK)
 
@@ -181,7 +189,7 @@ def _close(z: Lane, me: Member, notes: Notes, job: Job, undecided: bool) -> int:
         return finish(z, me, notes, job, at.FINISHED)
     if stopped:
         hold_inputs(z, me, notes, job, time)
-        refill_budget(z, me, job, time)
+        refill_budget(z, me, job, time)  # which is finite: noises do not stop here, and signals end
         if plan.sources:  # an input may have jumped, and taken a guard through zero
             me.opening = 1
             return task_of(me.mode, at.EXAMINE_TASK)
@@ -194,5 +202,5 @@ def _close(z: Lane, me: Member, notes: Notes, job: Job, undecided: bool) -> int:
             if me.pending and record_crossing(z, me, notes, job):
                 return at.DONE
             return finish(z, me, notes, job, at.CONVERGED)
-        z[at.SIZE] = 2.0**100  # nothing changes, so one step reaches the stop
+        z[at.SIZE] = 2.0**1020  # nothing changes, so one step reaches the stop
     return task_of(me.mode, at.STEP_TASK)

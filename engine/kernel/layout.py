@@ -16,6 +16,8 @@ ROUNDING = 2.0**-46
 # A step's polynomial is trusted to this many times its error estimate, which is about a quarter of the error of a
 # polynomial one degree lower.
 SAFETY = 16.0
+# In the shortest step, a jump in the flow cannot be placed any better, so this multiple of the tolerance passes.
+ERROR_AT_FLOOR = 1e4
 
 # Tasks are numbered TASKS_PER_MODE·mode + kind, and then one for each event's reset.
 STEP_TASK, ARRIVE_TASK, EXAMINE_TASK, COMMIT_TASK, PREPARE_TASK = range(5)
@@ -25,12 +27,14 @@ DONE = -1
 # Rows that the job fills. REACH is the share of a step within which an event is reached without another step.
 STEP, TOLERANCE, REACH = range(3)
 # Rows that a task leaves for the logic. A step is committed where ATTENTION is 0, or the logic makes it so.
-SETTLED, ATTENTION, ERROR, STOPS, NEXT_ELAPSED, NEXT_SIZE, NEXT_SCALE = range(3, 10)
+SETTLED, ATTENTION, ERROR, STOPS, NEXT_ELAPSED, NEXT_SIZE, NEXT_SCALE, NEXT_BRANCH = range(3, 11)
 LOOK_AHEAD, INSIDE, UNGUARDED = ERROR, STOPS, ATTENTION  # the same rows, after an examination
 # Rows that travel with the member. Time is ORIGIN + ELAPSED·STEP, and SIZE is 1, or 1/2, 1/4, ... after halving.
 # SCALE is the largest |state| so far, up to 1. Steps end at STOP, and call the logic from ALARM on.
-ORIGIN, ELAPSED, SIZE, SCALE, STOP, ALARM, BUDGET, LIMIT, RESIDUAL, AIM, STATE = range(10, 21)
+ORIGIN, ELAPSED, SIZE, SCALE, STOP, ALARM, BUDGET, LIMIT, RESIDUAL, AIM, BRANCH, STATE = range(11, 23)
+# BRANCH changes whenever a formula with several pieces goes from one to another.
 TRAVELLING = ORIGIN
+TIMED = 1e8  # how much more it changes at a switch that is a matter of time alone
 # A step ends at LIMIT, if that is finite. RESIDUAL widens the guards' bands. An arrival goes SHIFT further, to the
 # guard in the slot AIM, after a step of LENGTH.
 SHIFT, LENGTH = LIMIT, ALARM
@@ -82,7 +86,9 @@ class Layout:
 
 def record(integers: str, floats: str = "", words: str = "") -> np.dtype:
     kinds = ((integers, np.int64), (floats, np.float64), (words, np.uint64))
-    return np.dtype([(name, kind) for names, kind in kinds for name in names.split()])
+    # Unless a record is marked as aligned, a GPU reads it a byte at a time.
+    fields = np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
+    return np.dtype((np.record, fields), align=True)
 
 
 PLAN = record(
@@ -90,7 +96,7 @@ PLAN = record(
     "states guards outputs coordinates groups modes sources members varying "
     "rates watched sides lows highs parameters next_state traces whens section "
     # Places in a member's notes.
-    "note_bands note_groups note_peaks note_history note_section note_sources "
+    "note_bands note_rates note_groups note_peaks note_history note_section note_sources "
     # Places in the heap.
     "varying_rows starts times finals log samples kept "
     # The settings.
@@ -108,12 +114,12 @@ MEMBER = record(
     # Where it is, and what it has done.
     "index mode event events crossings samples "
     # The current instant.
-    "opening entering cursor firings forced arriving pending "
+    "opening entering cursor firings disturbed last_group ending forced arriving pending "
     # Side steps, and the task that follows them.
     "aside resume "
     # The watch for accumulation.
     "anchor seen since patience haven haven_at",
-    "rate band length skipped horizon foreseen shift strobes anchor_time gap ratio zeno_time",
+    "rate band clearance thinnest length skipped horizon foreseen shift strobes anchor_time gap ratio zeno_time",
 )
 GROUP_NOTES = 3
 

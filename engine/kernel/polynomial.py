@@ -57,7 +57,8 @@ def root(p: Quintic, low: float, high: float, side: float, small: float) -> floa
     with a correction that is `small`, relative to the root.
     """
     slope, at_low, at_high = derivative(p), value(p, low), value(p, high)
-    x = low + (high - low) * at_low / (at_low - at_high)
+    # The chord's zero, unless p starts so near zero that the chord would lead to a zero of mere rounding there.
+    x = low + (high - low) * (at_low / (at_low - at_high) if side * at_low > -1e-3 * side * at_high else 0.5)
     for _ in range(64):
         if not low < x < high:
             x = 0.5 * (low + high)

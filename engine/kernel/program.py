@@ -95,6 +95,11 @@ class Program:
                 )
             return self._units[key]
 
+    def units(self) -> list[Unit]:
+        """Those generated so far."""
+        with self._lock:
+            return [self._units[task] for task in sorted(self._units)]
+
     def _guards(self, mode: str) -> list[tuple[sp.Expr, bool]]:
         """A mode's distinct guards and whether they have a direction, with those first."""
         distinct = dict.fromkeys(_guard(event) for event in self.by_mode[mode] if event.guard is not None)
@@ -117,6 +122,8 @@ class Program:
         rates, values = [every_rate[i] for i in moving], lowering.numbers(watched)
         scale, slack = graph.load("scale", False), graph.load("slack", False)
         inside = lowering.lenient(self.model.domain.get(mode, sp.true), scale, slack, at.ROUNDING)
+        branch = graph.branch([*rates, *values], at.TIMED)
+        values += [] if (smooth := graph.static[branch]) else [branch]
         common = [rates, values, [lowering.magnitude(guard) for guard, _ in guards]]
         whens = lowering.numbers(event.when for event in events)
         coordinates = lowering.numbers(section.coordinates.values() if section else [])
@@ -136,7 +143,9 @@ class Program:
         # Flow does not enter a mode, so neither the domain nor the events without guards concern it.
         writer.add("inspect_guards", arguments, [*common, guarded, coordinates, [graph.one, settled, graph.zero]])
         directed = sum(directed for _, directed in guards)
-        source = writer.source(MOVING=moving, GUARDS=len(guards), DIRECTED=directed, WAVES=list(map(len, waves)))
+        source = writer.source(
+            MOVING=moving, GUARDS=len(guards), DIRECTED=directed, WAVES=list(map(len, waves)), SMOOTH=smooth
+        )
         source += f"# {self.layout}\n"
         self.row_count = max(self.row_count, int(self.layout.rows.hoisted) + len(writer.hoisted))
         names = {index * at.TASKS_PER_MODE + kind: name for kind, name in _MODE_TASKS.items()}

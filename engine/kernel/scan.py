@@ -63,7 +63,7 @@ def first_crossing(z: Lane, job: Job, slot: int, directed: bool, band: float, at
         if (count > 1 and not (at_floor or _spread(b) <= fine)) or (not trusted and _weak_near_zero(shape, doubt)):
             return UNSURE, side
         if count == 1:
-            turn = root(derivative(powers(b)), 0.0 if shape[0] == b[0] else 0.1, 1.0, heading, FINELY)
+            turn = root(derivative(powers(b)), 0.0, 1.0, heading, FINELY)
             height = value(powers(b), turn)
             if not trusted and abs(height) <= doubt:
                 return UNSURE, side

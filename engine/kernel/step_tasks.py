@@ -17,6 +17,8 @@ RESOLUTION = 1e-3
 EASY = 2.0**-9
 # The sums of this many states fit in the registers together.
 SIDE_BY_SIDE = 4
+# The fifth-order formula sees a jump near either end of the step at about a quarter of its effect.
+ROUGH = 4.0
 # The Bernstein polynomials of degree five at θ = 2.
 AT_TWO = (-1, 10, -40, 80, -80, 32)
 
@@ -29,7 +31,7 @@ class Stepper:
     def step(self, z: Any) -> None:
         """Try one step. Nothing that travels changes, but for the budget and the spent request, until `commit`."""
         count, rows = len(self.moving), self.rows
-        clock, point, stages = scratch(z, 2), self.flow.new_point(z), scratch(z, 13 * self.width)
+        clock, point, stages = scratch(z, 3), self.flow.new_point(z), scratch(z, 13 * self.width)
         over_lanes(self._plan_step, z, clock, stages)
         for stage in range(1, 13):
             over_lanes(
@@ -46,9 +48,11 @@ class Stepper:
         for place, slot in enumerate(self.slots, count):
             samples, trace, output = stages[place:], z[rows.traces + slot * at.TRACE_ROWS :], slot - self.layout.guards
             if output < 0:
-                over_lanes(guards[slot < self.flow.code.DIRECTED], z, samples, trace, z[rows.sides + slot :])
+                over_lanes(guards[slot < self.flow.code.DIRECTED], z, clock, samples, trace, z[rows.sides + slot :])
             else:
-                over_lanes(self._trace_output, z, samples, trace, z[rows.lows + output :], z[rows.highs + output :])
+                over_lanes(
+                    self._trace_output, z, clock, samples, trace, z[rows.lows + output :], z[rows.highs + output :]
+                )
 
     def commit(self, z: Any) -> None:
         """Move the lanes whose step needed no attention, or was accepted by the logic, to its end."""
@@ -63,7 +67,7 @@ class Stepper:
         goal = where(aside, limit, minimum((floor(elapsed / size) + 1.0) * size, to_stop, limit))
         z[at.NEXT_ELAPSED], z[at.STOPS], z[at.LIMIT] = goal, where(goal >= to_stop, 1.0, 0.0), inf
         clock[0], clock[1] = fma(elapsed, step, z[at.ORIGIN]), (goal - elapsed) * step
-        first = [*(self.rows.rates + i for i in self.moving), *(self.rows.watched + slot for slot in self.slots)]
+        first = [*(self.rows.rates + i for i in self.moving), *self.flow.watched_rows]
         for place, row in enumerate(first):
             stages[place] = z[row]
 
@@ -96,6 +100,16 @@ class Stepper:
             z[self.rows.next_state + i] = z[at.STATE + i]
         # Hairer's combination of the two embedded formulas, which is of eighth order.
         error = abs(clock[1]) * fifth / (sqrt(fma(third, 0.01, fifth)) * z[at.TOLERANCE])
+        if not self.flow.code.SMOOTH:
+            # It assumes smoothness. Across a kink or a jump, no formula is better than the worse of the two.
+            branches = self._across(stages, self.width - 1)
+            clock[2] = switched = maximum(*(abs(branches[stage] - branches[0]) for stage in tableau.SAMPLED))
+            rough = abs(clock[1]) * sqrt(fma(fifth, ROUGH**2, third)) / z[at.TOLERANCE]
+            # A pulse could lie between two switches in one step, so those in time are found to the tolerance.
+            brief = maximum(z[at.TOLERANCE] * minimum(z[at.STEP], 1.0), at.ROUNDING * abs(clock[0]))
+            rough = maximum(where(switched > 1e-4 * at.TIMED, abs(clock[1]) / brief, 0.0), rough)
+            rough = minimum(at.ERROR_AT_FLOOR, rough)
+            error, z[at.NEXT_BRANCH] = where(switched > 0.0, rough, error), branches[12]
         size, budget = z[at.SIZE], z[at.BUDGET] - 1.0
         pairs = z[at.NEXT_ELAPSED] / (size + size)
         z[at.NEXT_SIZE] = where((error < EASY) & (size < 1.0) & (pairs == floor(pairs)), size + size, size)
@@ -103,24 +117,24 @@ class Stepper:
         plain = (error <= 1.0) & (budget >= 0.0) & (clock[0] + clock[1] < z[at.ALARM])
         z[at.ATTENTION] = where(plain, z[at.STOPS], 1.0)
 
-    def _polynomial(self, z: Any, stages: Any, trace: Any) -> tuple[list[Value], Value, Value, Value]:
+    def _polynomial(self, z: Any, clock: Any, stages: Any, trace: Any) -> tuple[list[Value], Value, Value, Value]:
         """Store a watched quantity's polynomial. Returns its coefficients, its error estimate, the most that the
         estimate may be, and the tolerance on the quantity.
         """
         samples = self._across(stages, 0)
         start, changes = samples[0], [samples[stage] - samples[0] for stage in tableau.SAMPLED]
-        *inner, error = dots(
-            [(row, changes) for row in (*tableau.BERNSTEIN, tableau.FIFTH_ORDER_ERROR[tableau.SAMPLED])]
-        )
-        coefficients, estimate = [*(start + change for change in inner), samples[12]], abs(error)
+        *inner, error, misfit = dots([(weights, changes) for weights in (*tableau.BERNSTEIN, *tableau.CHECKS)])
+        coefficients, estimate = [*(start + change for change in inner), samples[12]], abs(error) + abs(misfit)
         for row, value in enumerate([*coefficients, samples[tableau.MIDDLE], estimate]):
             trace[row] = value
         variation = abs(changes[-1]) + abs(changes[tableau.MIDDLE - tableau.SAMPLED[0]])
+        if not self.flow.code.SMOOTH:  # a kink near an end of the step hardly shows in the estimate
+            variation = where(clock[2] > 0.0, 0.0, variation)
         fine = z[at.TOLERANCE] * maximum(abs(start), z[at.SCALE])
         return [start, *coefficients], estimate, fma(variation, RESOLUTION, fine), fine
 
-    def _trace_guard(self, directed: bool, z: Any, stages: Any, trace: Any, sides: Any) -> None:
-        b, estimate, allowed, _ = self._polynomial(z, stages, trace)
+    def _trace_guard(self, directed: bool, z: Any, clock: Any, stages: Any, trace: Any, sides: Any) -> None:
+        b, estimate, allowed, _ = self._polynomial(z, clock, stages, trace)
         # A polynomial lies within the hull of its coefficients. A root in the step to come is worth a look too.
         side, (ahead,) = sides[0], dots([(AT_TWO, b)])
         ahead = where(side > 0.0, ahead, inf) if directed else side * ahead
@@ -128,9 +142,9 @@ class Stepper:
         trace[at.LOOK] = look = where(estimate <= allowed, where(clear, at.CLEAR, at.DOUBTFUL), at.UNRESOLVED)
         z[at.ATTENTION] += look
 
-    def _trace_output(self, z: Any, stages: Any, trace: Any, lows: Any, highs: Any) -> None:
+    def _trace_output(self, z: Any, clock: Any, stages: Any, trace: Any, lows: Any, highs: Any) -> None:
         """Where an output is NaN, every comparison fails and it is passed over."""
-        b, estimate, allowed, fine = self._polynomial(z, stages, trace)
+        b, estimate, allowed, fine = self._polynomial(z, clock, stages, trace)
         margin = fma(estimate, at.SAFETY, -fine)
         higher = maximum(*b[1:5]) + margin > maximum(b[0], b[5], highs[0])
         lower = minimum(*b[1:5]) - margin < minimum(b[0], b[5], lows[0])
@@ -147,5 +161,6 @@ class Stepper:
         moves += [(at.STATE + i, rows.next_state + i) for i in self.moving]
         moves += [(rows.rates + i, rows.next_rates + i) for i in self.moving]
         moves += [(rows.watched + slot, rows.traces + slot * at.TRACE_ROWS + at.END) for slot in self.slots]
+        moves += [] if self.flow.code.SMOOTH else [(at.BRANCH, at.NEXT_BRANCH)]
         for old, new in moves:
             out[old] = where(accepted, z[new], z[old])

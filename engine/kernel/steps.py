@@ -12,8 +12,6 @@ from saltus.kernel.scan import NOWHERE, UNSURE, first_crossing, peak
 
 # Halving ends at this share of the step, or at 16 units in the last place of the time.
 FLOOR, TIME_FLOOR = 2.0**-44, 2.0**-48
-# At the floor, a jump in the flow cannot be placed any better, so this multiple of the tolerance passes.
-ERROR_AT_FLOOR = 1e4
 
 
 @inlined
@@ -28,14 +26,20 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     start, length = z[at.ELAPSED], z[at.NEXT_ELAPSED] - z[at.ELAPSED]
     duration, clock = length * z[at.STEP], max(abs(now(z)), z[at.NEXT_ELAPSED] * z[at.STEP])
     at_floor = duration <= max(FLOOR * pace(z), TIME_FLOOR * clock)
-    earliest, first, sure = NOWHERE, at.NONE, z[at.ERROR] <= (ERROR_AT_FLOOR if at_floor else 1.0)
+    coincident = window(z, clock)
+    fresh = start * z[at.STEP] <= 2.0 * coincident
+    earliest, first, sure = NOWHERE, at.NONE, z[at.ERROR] <= (at.ERROR_AT_FLOOR if at_floor else 1.0)
     for slot in range(mode.guard_count):
         row = trace_row(job, slot)
         if z[row + at.LOOK] != at.CLEAR:
-            band = notes[plan.note_bands + slot]
-            if not at_floor:  # the guard's own motion within the rounding of the time
-                band += abs(z[row + at.END] - z[plan.watched + slot]) * (0.25 * TIME_FLOOR * clock / duration)
+            # The band takes in the guard's own motion within the rounding of the time.
+            rate = notes[plan.note_rates + slot] if fresh else 0.0
+            chord = 0.0 if at_floor else abs(z[row + at.END] - z[plan.watched + slot]) / (16.0 * duration)
+            band = notes[plan.note_bands + slot] + max(abs(rate), chord) * coincident
             share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor)
+            slope = 5.0 * (z[row] - z[plan.watched + slot])
+            if share == 0.0 and side * rate * duration > max(2.0 * side * slope, band) and not at_floor:
+                share = UNSURE  # the polynomial has missed how the guard set out
             z[row + at.MIDDLE] = side  # kept there until the step is accepted
             if share == UNSURE:
                 sure = False

@@ -44,22 +44,20 @@ def _density(tree: Tree) -> int:
     return _size(tree) * prod(map(_density, tree))
 
 
-def _bernstein_weights() -> Floats:
+def _polynomial_weights() -> tuple[Floats, Floats]:
     """w with b[k] − g(0) = Σ w[k, i]·(g(stage i) − g(0)), for the four inner Bernstein coefficients b of g.
 
     The polynomial matches g along the true solution to sixth order in the step if, for each tree of up to six nodes,
-    the stages' elementary weights combine to those of the solution: size / density times θ^(size − 1).
+    the stages' elementary weights combine to those of the solution: size / density times θ^(size − 1). There is one
+    stage to spare, so a second result is the combination that vanishes to that order.
     """
     forest = [tree for size in range(2, DEGREE + 2) for tree in trees(size)]
     stages = np.array([_stage_weights(tree)[SAMPLED] for tree in forest])
-    exact = [
-        [
-            _size(tree) / _density(tree) * comb(k, _size(tree) - 1) / comb(DEGREE, _size(tree) - 1)
-            for k in range(1, DEGREE)
-        ]
-        for tree in forest
-    ]
-    return np.linalg.lstsq(stages, np.array(exact), rcond=1e-11)[0].T
+    shares = np.array([[comb(k, _size(t) - 1) / comb(DEGREE, _size(t) - 1) for k in range(1, DEGREE)] for t in forest])
+    exact = shares * np.array([[_size(tree) / _density(tree)] for tree in forest])
+    return np.linalg.lstsq(stages, exact, rcond=1e-11)[0].T, np.linalg.svd(stages)[2][-1]
 
 
-BERNSTEIN = _bernstein_weights()
+BERNSTEIN, _MISFIT = _polynomial_weights()
+# Both are small for a smooth quantity, and hardly ever both for one that the step does not resolve.
+CHECKS = (FIFTH_ORDER_ERROR[SAMPLED], _MISFIT)

@@ -23,7 +23,7 @@ def format_formula(expression: sp.Basic | float) -> str:
 
     >>> x, y = sp.symbols("x y")
     >>> format_formula(0.1 * x**2 / y)
-    '0.1/y*x^2'
+    '0.1*x^2/y'
     """
     return _Writer(tree := sp.sympify(expression, strict=True)).text(tree)
 

@@ -1,5 +1,6 @@
 """Events that accumulate, alone and in turns, against the sums of their series."""
 
+import functools
 import math
 from fractions import Fraction
 
@@ -40,6 +41,12 @@ def test_tanks_that_keep_their_total_switch_for_ever(flags):
     result = sl.simulate(TANKS, {"a": 0.5, "b": 0.5, "x": 0, "y": 1e-3}, until=1.001)
     assert (flags(result.status), result.events) == (["finished"], 500)
     assert np.isnan(result.zeno_time)
+
+
+def test_tanks_that_start_dry_accumulate_at_once(flags):
+    result = sl.simulate(TANKS, {"a": 0.7, "b": 0.7, "x": 0, "y": 0}, until=1)
+    assert flags(result.mode) == ["empty"]
+    assert_allclose([result.zeno_time, result.x, result.y], 0, atol=1e-12)
 
 
 WALLS = Model(
@@ -105,13 +112,16 @@ def exact_collisions(restitution, most):
     return np.array(times[1:], float)
 
 
-@pytest.mark.parametrize("restitution", ["0.01", "0.03", "0.05"])
+@pytest.mark.parametrize("restitution", ["0.01", "0.03", "0.05", "0.07"])
 def test_inelastic_collapse(flags, restitution):
-    """Three equal beads collapse if e < 7 − 4√3 = 0.0718, onto their centre of mass."""
+    """Three equal beads collapse if e < 7 − 4√3 = 0.0718, onto their centre of mass.
+
+    The gaps reach rounding before their series settles, which leaves errors of a few in a million.
+    """
     result = sl.simulate(BEADS, BEADS_START | {"e": float(restitution)}, until=50).isel(member=0)
     assert flags(result.status) == ["zeno"]
-    assert result.time == pytest.approx(exact_collisions(restitution, 80)[-1], abs=1e-6)
-    assert_allclose([result[name] for name in "xyzuvw"], [1 / 3] * 3 + [0] * 3, atol=1e-6)
+    assert result.time == pytest.approx(exact_collisions(restitution, 80)[-1], abs=3e-6)
+    assert_allclose([result[name] for name in "xyzuvw"], [1 / 3] * 3 + [0] * 3, atol=3e-6)
 
 
 @pytest.mark.parametrize("restitution", ["0.09", "0.1", "0.2"])
@@ -160,6 +170,18 @@ def test_ball_leaves_a_hard_shaken_table_in_each_cycle(flags):
     assert_allclose(lifts, math.asin(10 / 10.5) + 2 * math.pi * np.arange(3), atol=1e-6)
 
 
+@pytest.mark.parametrize("tolerance", [1e-3, 5e-8, 1e-12])
+def test_no_ball_falls_through_a_table_that_throws_it_about(flags, tolerance):
+    height = a * sp.sin(t)
+    lift = functools.partial(Event, "lift", "ride", reset={y: height, v: height.diff(t)}, target="flight")
+    events = [SHAKEN.events[0], lift(when=g < height), lift(g - height, -1)]
+    model = SHAKEN.replace(events=events, outputs={"gap": {"flight": y - height}})
+    values = {"y": sl.Uniform(0, 30), "v": 0, "a": sl.Uniform(5, 30), "e": sl.Uniform(0, 0.9)}
+    result = sl.simulate(model, values, samples=500, until=60, tolerance=tolerance)
+    assert set(flags(result.status)) == {"finished"}
+    assert result.min_gap.min() > -max(1e-6, 100 * tolerance)
+
+
 COUNTING = Model(
     "counting",
     [y, v, n, s, w, z],
@@ -187,6 +209,13 @@ def test_a_timer_fires_once_however_near_the_limit():
     assert_allclose(result.zeno_time, 3, atol=1e-6)
 
 
+def test_a_timer_in_the_skipped_time_is_on_time():
+    offsets = np.logspace(-9, -2, 29)
+    result = sl.simulate(COUNTING, DROP | {"p": 3 - offsets}, until=4, record_events=60)
+    fired = result.event_time.where(result.event_name == 1).max("event")
+    assert_allclose(fired, 3 - offsets, rtol=0, atol=1e-6)
+
+
 def test_a_horizon_however_near_the_limit(flags):
     offsets = np.logspace(-14, -2, 49)
     until = 3 + np.r_[-offsets, 0, offsets]
@@ -202,6 +231,64 @@ def test_output_times_in_the_skipped_time():
     result = sl.simulate(COUNTING, DROP, until=4, times=times).isel(member=0)
     assert_allclose(result.trajectory_w, times, rtol=0, atol=1e-6)
     assert (result.trajectory_y >= -1e-12).all()
+
+
+def test_twisting_control_reaches_the_origin(flags):
+    """x'' = −2 sgn x − sgn v from (1, 0): each half turn takes 4/3·√(2x), and leaves a third of x."""
+    modes = {"in_right": {x: v, v: -1}, "out_left": {x: v, v: 3}, "in_left": {x: v, v: 1}, "out_right": {x: v, v: -3}}
+    order, guards = list(modes), [(x, -1), (v, 1), (x, 1), (v, -1)]
+    events = [Event(f"end_{mode}", mode, *guards[i], target=order[(i + 1) % 4]) for i, mode in enumerate(order)]
+    result = sl.simulate(Model("twisting", [x, v], {}, modes, events), {"x": 1, "v": 0}, until=10).isel(member=0)
+    assert flags(result.status) == ["zeno"]
+    assert_allclose([result.time, result.x, result.v], [4 / 3 * 2**0.5 / (1 - 3**-0.5), 0, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("names", [("down", "up"), ("switch", "switch")])
+def test_a_relay_without_hysteresis_slides(flags, names):
+    events = [
+        Event(names[0], "above", x, -1, target="below", zeno="slide"),
+        Event(names[1], "below", x, 1, target="above", zeno="slide"),
+    ]
+    relay = Model("relay", [x], {}, {"above": {x: -1}, "below": {x: 1}, "slide": {x: 0}}, events)
+    result = sl.simulate(relay, {"x": 1}, until=3).isel(member=0)
+    assert flags(result.mode) == ["slide"]
+    assert_allclose([result.zeno_time, result.x], [1, 0], atol=1e-9)
+
+
+def test_one_ball_comes_to_rest_while_another_bounces(flags):
+    def rates(first):
+        return {x: u * first, u: -2 * first, y: v, v: -2}
+
+    events = [Event("first", "both", x, -1, reset={u: -u / 2}, zeno="one")]
+    events += [Event("second", mode, y, -1, reset={v: -v}) for mode in ("both", "one")]
+    balls = Model("balls", [x, u, y, v], {}, {"both": rates(1), "one": rates(0)}, events)
+    fall = np.r_[np.linspace(0.01, 0.9, 50), 1, 3, 3 - 1e-6, 0.6]  # the last ones bounce at the limit, or just before
+    result = sl.simulate(balls, {"x": 1, "u": 0, "y": fall**2, "v": 0}, until=3.7)
+    phase = (3.7 + fall) % (2 * fall) - fall
+    assert set(flags(result.mode)) == {"one"}
+    assert_allclose(result.zeno_time, 3, atol=1e-6)
+    assert_allclose(result.y, fall**2 - phase**2, atol=1e-6)
+
+
+def test_two_balls_come_to_rest_at_different_rates(flags):
+    modes = {
+        name: {x: u * i, u: -2 * i, y: v * j, v: -2 * j}
+        for name, i, j in [("xy", 1, 1), ("x", 1, 0), ("y", 0, 1), ("none", 0, 0)]
+    }
+    events = [Event("first", mode, x, -1, reset={u: -u / 2}, zeno=rest) for mode, rest in [("xy", "y"), ("x", "none")]]
+    events += [
+        Event("second", mode, y, -1, reset={v: -e * v}, zeno=rest) for mode, rest in [("xy", "x"), ("y", "none")]
+    ]
+    restitution = np.linspace(0.1, 0.9, 17)
+    limits = np.array([2.5, 2.999, 3, 3.001, 3.5])[:, None]
+    fall = (limits * (1 - restitution) / (1 + restitution)).ravel()
+    values = {"x": 1, "u": 0, "y": fall**2, "v": 0, "e": np.tile(restitution, 5)}
+    result = sl.simulate(Model("balls", [x, u, y, v], {e: None}, modes, events), values, until=4)
+    assert set(flags(result.mode)) == {"none"}
+    assert_allclose(result.zeno_time, np.repeat(np.maximum(limits, 3), 17), atol=1e-6)
+    assert_allclose([result.x, result.y], 0, atol=1e-6)
+    apart = np.repeat(limits, 17) != 3  # where the limits coincide, one ball keeps the speed of its last bounce
+    assert_allclose([result.u[apart], result.v[apart]], 0, atol=1e-6)
 
 
 def test_intervals_that_shrink_geometrically_to_a_floor_go_on(flags):

@@ -75,6 +75,24 @@ def test_halved_steps_grow_again(flags):
     assert_allclose([result[name] for name in start], list(start.values()), atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("rate", "area"),
+    [
+        (sp.Heaviside(t - p), 3 - p),
+        (abs(t - p), (p**2 + (3 - p) ** 2) / 2),
+        (sp.sqrt(abs(t - p)), (p**1.5 + (3 - p) ** 1.5) / 1.5),
+        (sp.Piecewise((1, x < p), (2, True)), 6 - p),
+    ],
+    ids=["jump", "kink", "cusp", "jump in the state"],
+)
+def test_flows_that_are_not_smooth(flags, rate, area):
+    result = sl.simulate(
+        Model("rough", [x], {p: 1}, {"flow": {x: rate}}), {"x": 0, "p": sl.Uniform(0.1, 2.9)}, until=3, samples=500
+    )
+    assert set(flags(result.status)) == {"finished"}
+    assert_allclose(result.x, sp.lambdify(p, area)(result.p.values), rtol=0, atol=1e-6)
+
+
 def test_a_flow_that_chatters_without_events_ends(flags):
     result = sl.simulate(Model("chatter", [x], {}, {"flow": {x: -sp.sign(x)}}), {"x": 1.1}, until=3)
     assert flags(result.status) == ["step_limit"] or (flags(result.status) == ["finished"] and abs(result.x) < 1e-6)
@@ -119,7 +137,7 @@ def test_a_late_start(flags, start, restitution):
     assert_allclose([member.zeno_time - start, member.y], [(1 + restitution) / (1 - restitution), 0], atol=slack)
 
 
-@pytest.mark.parametrize("until", [1e3, 1e9, 1e18])
+@pytest.mark.parametrize("until", [1e3, 1e9, 1e18, 1e300])
 def test_a_horizon_far_beyond_the_action(flags, until):
     member = sl.simulate(BALL, {"y": 1, "v": 0}, until=until).isel(member=0)
     assert (flags(member.status), member.time) == (["finished"], until)

@@ -94,6 +94,14 @@ def test_functions_of_two_arguments():
             assert not np.isfinite(found[~known]).any()
 
 
+def test_a_remainder_lies_between_zero_and_the_divisor():
+    first, second = np.tile(np.r_[np.arange(-30, 31) / 10, 1e9 + 0.1, -1e-30], 4), np.repeat([0.1, 0.3, 2, -0.7], 63)
+    for (found,) in compiled([sp.Mod(x, y)], {"x": first, "y": second}):
+        assert ((found / second >= 0) & (found / second <= 1)).all()
+        turns = (found - np.mod(first, second)) / second
+        assert_allclose(turns, np.round(turns), atol=1e-5)
+
+
 def test_steps_and_conditions_at_their_edges():
     conditions = [x < y, x <= y, x > y, x >= y, sp.Eq(x, y), sp.Ne(x, y), (x < 0) ^ (y < 0), ~((x > 0) & (y > 0))]
     conditions += [sp.ITE(x > 0, y > 0, y < 0), (x > 0) | (y > 0)]

@@ -57,7 +57,7 @@ def test_a_short_pulse_is_not_stepped_over():
     assert sl.simulate(SUM, {"x": 0, "u": pulse}, until=1e3).x == pytest.approx(area(pulse), abs=1e-6)
 
 
-@pytest.mark.parametrize("width", [1e-3, 1e-9, 3e-16])
+@pytest.mark.parametrize("width", [1e-3, 1e-9, 1e-13, 3e-16])
 def test_a_steep_edge_takes_a_guard_through_zero(flags, width):
     signal = Signal([0, 1, 1 + width, 2, 3], [0, 0, 1, 1, 0])
     member = sl.simulate(LEVEL, {"x": 0, "u": signal}, until=4, record_events=4).isel(member=0)
@@ -220,6 +220,11 @@ def test_a_law_in_time_state_and_further_names():
     values = {"x": 1, "u": w + sp.cos(t), "w": -gain * (x - sp.sin(t)), "gain": sl.Grid(0, 2, 3)}
     result = sl.simulate(SUM, values, until=2)
     assert_allclose(result.x[:, 0], math.sin(2) + np.exp(-2 * np.arange(3)), atol=1e-7)
+
+
+def test_a_short_push_written_as_a_law_is_not_stepped_over():
+    push = sp.Piecewise((100, (t > p) & (t < p + 0.01)), (0, True))
+    assert_allclose(sl.simulate(SUM, {"x": 0, "u": push, "p": sl.Grid(1, 9, 50)}, until=10).x, 1, atol=1e-6)
 
 
 def test_a_law_by_mode_is_zero_in_the_modes_left_out():

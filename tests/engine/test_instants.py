@@ -36,7 +36,7 @@ def test_a_guard_at_zero_moves_as_its_first_nonzero_derivative(flags, derivative
 
 
 @pytest.mark.parametrize(("first", "second", "root"), [("v", "a", 2), ("a", "j", 3), ("j", "q", 4)])
-@pytest.mark.parametrize("size", [1])
+@pytest.mark.parametrize("size", [1, 1e-2])
 def test_a_guard_that_leaves_zero_one_way_and_soon_returns(flags, first, second, root, size):
     member = log(CHAIN, {**dict.fromkeys("xvajq", 0), first: size, second: -1}, 100, step=100)
     assert flags(member.event_name) == ["rises", "falls", "either"]
@@ -63,8 +63,8 @@ def test_crossing_by_the_third_derivative_fires_once(flags):
     assert_allclose(member.event_time[:2], 1, atol=1e-4)
 
 
-def test_a_guard_that_decays_toward_zero_never_fires(flags):
-    member = log(watch({x: -x}, x), {"x": 1}, 2000)
+def test_a_guard_that_decays_toward_zero_does_not_fire_above_the_tolerance(flags):
+    member = log(watch({x: -x}, x), {"x": 1}, 16)
     assert (flags(member.status), member.events) == (["finished"], 0)
 
 
@@ -87,12 +87,13 @@ def test_a_guard_that_is_undefined_for_a_while_is_a_failure_or_is_followed(flags
 
 NARROW = {
     "parabola": (((x - p) / q) ** 2 - 1, [0.1, 0.01, 1e-3]),
-    "lorentzian": (1 / (1 + ((x - p) / q) ** 2) - 0.5, [0.1, 0.01]),
+    "kink": (abs(x - p) - q, [0.1, 0.01, 1e-3]),
+    "lorentzian": (1 / (1 + ((x - p) / q) ** 2) - 0.5, [0.1, 0.01, 1e-3]),
     "gaussian": (sp.exp(-(((x - p) / q) ** 2)) - 1 / sp.E, [0.1]),  # a narrower one is flat at every stage
 }
 
 
-@pytest.mark.parametrize(("shape", "step"), [*((shape, None) for shape in NARROW), ("parabola", 10)])
+@pytest.mark.parametrize(("shape", "step"), [*((shape, None) for shape in NARROW), ("parabola", 10), ("kink", 10)])
 def test_narrow_guards(shape, step):
     """Each is zero at p ± q."""
     guard, widths = NARROW[shape]

@@ -60,6 +60,12 @@ def test_a_trajectory_is_nan_outside_a_members_life():
     assert_array_equal(result.trajectory_mode == -1, np.isnan(lived))
 
 
+def test_outputs_at_a_terminal_event_agree_with_the_state():
+    model = BALL.replace(events=[Event("bounce", "flight", y, -1, reset={v: 7}, terminal=True)])
+    member = sl.simulate(model, {"y": 1, "v": 0}, until=2, times=[1, 2]).isel(member=0)
+    assert_allclose([member.trajectory_v, member.trajectory_climb], [[7, np.nan]] * 2)
+
+
 @pytest.mark.parametrize(
     ("model", "values"),
     [(BALL, {"y": sl.Uniform(0, 9), "v": 0, "e": sl.Uniform(0, 1)}), (SPRING, {"x": 1, "v": sl.Normal(0, 1), "p": 3})],
@@ -167,6 +173,13 @@ def test_a_return_map_can_be_iterated_from_its_own_results():
 
 def test_a_member_that_never_returns_ends(flags):
     assert flags(return_map(SPRING, {"x": 0, "v": 0}, crossings=1).status) in (["step_limit"], ["converged"])
+
+
+def test_a_member_that_never_returns_under_noise_ends(flags):
+    deaf = Model(
+        "deaf", [x], {}, {"flow": {x: k - x}}, [Event("far", "flow", x - 99)], [k], section=Section(event="far")
+    )
+    assert flags(return_map(deaf, {"x": 0, "k": sl.Noise(1, 1)}, crossings=1).status) == ["step_limit"]
 
 
 def test_a_crossing_is_recorded_after_all_events_of_its_instant():

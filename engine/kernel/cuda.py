@@ -1,0 +1,118 @@
+"""Running a chunk on an NVIDIA GPU, through numba-cuda."""
+
+import itertools
+import sys
+import threading
+from importlib.util import find_spec
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from saltus.errors import SaltusError
+from saltus.kernel import layout as at
+from saltus.kernel.chunk import Chunk
+from saltus.kernel.program import Program
+
+# A kernel is compiled whole, so a model with up to this many modes gets them all at once. A larger one gets those
+# that have been entered so far, and is compiled again if a member finds another.
+MODES_AT_ONCE = 8
+# Each multiprocessor has registers for this many warps of a kernel that uses them all.
+WARPS_AT_ONCE = int(__import__("os").environ.get("WA", 16))
+# A kernel keeps room for this many parameter draws' notes, and the like, without being compiled again.
+_NOTE_GRAIN = 8
+
+_KERNELS: WeakKeyDictionary[Program, dict[Any, Any]] = WeakKeyDictionary()
+_LOCK, _THREAD, _TURNS = threading.Lock(), threading.local(), itertools.count()
+
+
+def gpu_count() -> int:
+    """The GPUs that this process can use, of which there must be one."""
+    if not find_spec("numba_cuda"):
+        raise SaltusError("device='cuda' needs numba-cuda. Install Saltus with its extra [cuda], or use device='cpu'.")
+    from numba import cuda
+
+    if not cuda.is_available():
+        raise SaltusError(
+            f"device='cuda' was asked for, but no GPU can be used here ({cuda.cuda_error() or 'none was found'}). "
+            "Check nvidia-smi and CUDA_VISIBLE_DEVICES, or use device='cpu'."
+        )
+    return len(cuda.gpus)
+
+
+def kernel_function(program: Program, note_count: int) -> Any:
+    """The kernel as a plain function, for cuda.jit or cuda.compile_ptx."""
+    from saltus.kernel.cuda_driver import build_kernel
+    from saltus.kernel.tasks import tasks_of
+
+    tasks = {task: body for unit in _units(program) for task, body in tasks_of(unit, program.layout).items()}
+    return build_kernel(tasks, program.row_count, note_count)
+
+
+def _units(program: Program) -> list[Any]:
+    if len(program.mode_names) <= MODES_AT_ONCE:
+        first_reset = len(program.mode_names) * at.TASKS_PER_MODE
+        resets = [first_reset + index for index, event in enumerate(program.events) if event.reset]
+        for task in (*range(0, first_reset, at.TASKS_PER_MODE), *resets):
+            program.unit(task)
+    return program.units()
+
+
+def _kernel(program: Program, notes: int) -> Any:
+    from numba import cuda
+
+    with _LOCK:
+        kernels, key = _KERNELS.setdefault(program, {}), (len(_units(program)), -(-notes // _NOTE_GRAIN) * _NOTE_GRAIN)
+        if key not in kernels:
+            import os
+
+            kernels[key] = cuda.jit(
+                kernel_function(program, key[1]),
+                **({"max_registers": int(os.environ["MR"])} if "MR" in os.environ else {}),
+            )
+        return kernels[key]
+
+
+def _stream() -> Any:
+    """This thread's own stream. Threads take the GPUs in turn, and each worker of a local cluster keeps to one."""
+    from numba import cuda
+
+    if not hasattr(_THREAD, "stream"):
+        count, turn = gpu_count(), next(_TURNS)
+        if "distributed" in sys.modules:
+            from distributed import Worker
+
+            turn = next((worker.name for worker in Worker._instances if isinstance(worker.name, int)), turn)
+        cuda.select_device(turn % count)
+        _THREAD.stream = cuda.stream()
+    return _THREAD.stream
+
+
+def run_chunk(chunk: Chunk) -> None:
+    """Fill in the chunk's results."""
+    stream = _stream()
+    from numba import cuda
+
+    from saltus.kernel.cuda_driver import SIMULATED, THREADS
+
+    program, job = chunk.program, chunk.job
+    resident = 1 if SIMULATED else WARPS_AT_ONCE * cuda.get_current_device().MULTIPROCESSOR_COUNT
+    blocks = min(resident, -(-int(job.plan.members) // THREADS))
+    finals, histories = int(job.plan.finals), int(job.plan.log)
+    heap = cuda.device_array(len(job.heap), stream=stream)
+    for part in (slice(finals), slice(histories, None)):
+        if len(job.heap[part]):
+            heap[part].copy_to_device(job.heap[part], stream=stream)
+    # CUDA has no empty arrays.
+    tables = [np.resize(table, max(len(table), 1)) for table in (chunk.plan, job.modes, job.events, job.sources)]
+    while True:
+        small = [*tables, chunk.rows, np.zeros(1, np.int64), np.zeros(len(program.code), np.int64)]
+        *given, rows, started, missing = (cuda.to_device(array, stream=stream) for array in small)
+        _kernel(program, chunk.notes)[blocks, THREADS, stream](*given, heap, rows, started, missing)
+        heap[finals:].copy_to_host(job.heap[finals:], stream=stream)
+        wanted = missing.copy_to_host(stream=stream)
+        stream.synchronize()
+        if not wanted.any():
+            return
+        for task in np.flatnonzero(wanted):
+            program.unit(int(task))
