@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import hashlib
 import os
 import sys
@@ -79,12 +80,17 @@ def addresses(source: str, build: Callable[[], str], names: Sequence[str]) -> li
         return _LOADED[key][1]
 
 
-def optimised(text: str, entry: str) -> str:
-    """A module of branchy scalar code, reduced to what `entry` needs and optimised for short loops."""
+def optimised(text: str, entry: str, apart: Sequence[str]) -> str:
+    """A module of branchy scalar code, reduced to what `entry` needs and optimised for short loops.
+
+    Every function is inlined, unless one of `apart` is in its name.
+    """
     module = _parse(text)
     for item in (*module.functions, *module.global_variables):
         if not item.is_declaration and item.name != entry:
             item.linkage = "internal"
+            if item.is_function and not any(name in item.name for name in apart):
+                item.add_function_attribute("alwaysinline")
     options = llvm.create_pipeline_tuning_options(2)
     options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
     builder = llvm.create_pass_builder(_machine(), options)
@@ -133,12 +139,23 @@ def _cached(path: Path, source: str, build: Callable[[], str]) -> bytes:
             held.enter_context(FileLock(path.with_suffix(".lock"), timeout=_PATIENCE_SECONDS))
         if code := _read(path):
             return code
-        module = _parse(build())
+        module = _parse(_without_collection(build))
         compact = all(item.name.startswith("llvm.") for item in module.functions if item.is_declaration)
         code = bytes(_machine(compact).emit_object(module))
         _publish(path.with_suffix(".py"), source.encode())
         _publish(path, hashlib.sha256(code).digest() + code)
         return code
+
+
+def _without_collection(build: Callable[[], str]) -> str:
+    """Compiling makes millions of small objects, which the garbage collector would walk again and again."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return build()
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _read(path: Path) -> bytes | None:

@@ -1,54 +1,54 @@
 """Small things that all of the logic uses."""
 
 from saltus.kernel import layout as at
-from saltus.kernel.jit import Lane, Member, inlined
+from saltus.kernel.jit import Lane, Member, logic
 from saltus.kernel.layout import Job
 
 
-@inlined
+@logic
 def now(z: Lane) -> float:
     return float(z[at.ORIGIN] + z[at.ELAPSED] * z[at.STEP])
 
 
-@inlined
+@logic
 def pace(z: Lane) -> float:
     """The unit of small times. A flow that is a polynomial allows a step far longer than its own time scale."""
     return float(min(z[at.STEP], 1.0))
 
 
-@inlined
+@logic
 def window(z: Lane, time: float) -> float:
     """Things that happen within this of each other coincide."""
     return float(at.ROUNDING * max(abs(time), pace(z)))
 
 
-@inlined
+@logic
 def task_of(mode: int, kind: int) -> int:
     return mode * at.TASKS_PER_MODE + kind
 
 
-@inlined
+@logic
 def is_step(job: Job, task: int) -> bool:
     return bool(0 <= task < job.plan.modes * at.TASKS_PER_MODE and task % at.TASKS_PER_MODE == at.STEP_TASK)
 
 
-@inlined
+@logic
 def trace_row(job: Job, slot: int) -> int:
     return int(job.plan.traces + slot * at.TRACE_ROWS)
 
 
-@inlined
+@logic
 def is_armed(side: float, directed: int) -> bool:
     """Whether a guard fires on leaving this side. Guards with a direction are all stored as falling."""
     return side > 0.0 or (side < 0.0 and not directed)
 
 
-@inlined
+@logic
 def is_directed(me: Member, job: Job, slot: int) -> bool:
     return bool(slot < job.modes[me.mode].directed_count)
 
 
-@inlined
+@logic
 def given(me: Member, job: Job, column: int) -> float:
     """This member's entry in a column of the starts."""
     return float(job.heap[job.plan.starts + column * job.plan.members + me.index])

@@ -15,7 +15,7 @@ from saltus.codegen.native import lane_count, optimised
 from saltus.kernel import layout as at
 from saltus.kernel.common import is_step, task_of
 from saltus.kernel.instants import after_examining, after_reset, begin
-from saltus.kernel.jit import OPTIONS, inlined
+from saltus.kernel.jit import OPTIONS, RARE, logic
 from saltus.kernel.layout import Job
 from saltus.kernel.pointers import column, floats, integers, invoke, records
 from saltus.kernel.pool import COMPLETE, PAUSED, POOL, QUEUE
@@ -27,7 +27,7 @@ ROUNDS = 1 << 16
 PLAN, MODE, EVENT, SOURCE, MEMBER = at.PLAN, at.MODE, at.EVENT, at.SOURCE, at.MEMBER
 
 
-@inlined
+@logic
 def _copy(target: Any, source: Any, count: int) -> None:
     """Four at a time, the last four overlapping those before."""
     k = count - 4
@@ -38,7 +38,7 @@ def _copy(target: Any, source: Any, count: int) -> None:
         k = max(k - 4, 0)
 
 
-@inlined
+@logic
 def _move(pool: Any, job: Job, lane: int, slot: int, parking: bool) -> None:
     """Copy a member's travelling rows from its lane to the pool, or back."""
     parked, count = floats(pool.all_parked + 8 * slot * pool.parked), job.plan.parameters - at.TRAVELLING
@@ -54,7 +54,7 @@ def _move(pool: Any, job: Job, lane: int, slot: int, parking: bool) -> None:
             z[rows[k]] = parked[count + k]
 
 
-@inlined
+@logic
 def _choose(pool: Any, job: Job) -> int:
     """The task that fills the pack with the fewest moves, or else the one most wanted; DONE if none is."""
     queues, wants = records(pool.tasks, QUEUE), integers(pool.wants)
@@ -81,7 +81,7 @@ def _choose(pool: Any, job: Job) -> int:
     return best
 
 
-@inlined
+@logic
 def _regroup(pool: Any, job: Job, task: int) -> bool:
     """Park the lanes that want another task and fill them. Returns whether any lane got a member."""
     queues, members, links = records(pool.tasks, QUEUE), records(pool.members, MEMBER), integers(pool.links)
@@ -112,7 +112,7 @@ def _regroup(pool: Any, job: Job, task: int) -> bool:
     return filled
 
 
-@inlined
+@logic
 def _redirect(pool: Any, lane: int, task: int) -> None:
     queues, wants = records(pool.tasks, QUEUE), integers(pool.wants)
     queues[wants[lane]].demand -= 1
@@ -190,4 +190,4 @@ define i64 @saltus_drive(i64 %pool) {{
   %outcome = load i64, ptr %result
   ret i64 %outcome
 }}"""
-    return optimised(compiled.inspect_llvm() + entry, "saltus_drive")
+    return optimised(compiled.inspect_llvm() + entry, "saltus_drive", RARE)

@@ -18,8 +18,8 @@ from saltus.kernel.program import Program
 # that have been entered so far, and is compiled again if a member finds another.
 MODES_AT_ONCE = 8
 # Each multiprocessor has registers for this many warps of a kernel that uses them all.
-WARPS_AT_ONCE = int(__import__("os").environ.get("WA", 16))
-# A kernel keeps room for this many parameter draws' notes, and the like, without being compiled again.
+WARPS_AT_ONCE = 8
+# Notes come in multiples of this, so that one more source of draws seldom needs another kernel.
 _NOTE_GRAIN = 8
 
 _KERNELS: WeakKeyDictionary[Program, dict[Any, Any]] = WeakKeyDictionary()
@@ -64,12 +64,7 @@ def _kernel(program: Program, notes: int) -> Any:
     with _LOCK:
         kernels, key = _KERNELS.setdefault(program, {}), (len(_units(program)), -(-notes // _NOTE_GRAIN) * _NOTE_GRAIN)
         if key not in kernels:
-            import os
-
-            kernels[key] = cuda.jit(
-                kernel_function(program, key[1]),
-                **({"max_registers": int(os.environ["MR"])} if "MR" in os.environ else {}),
-            )
+            kernels[key] = cuda.jit(kernel_function(program, key[1]))
         return kernels[key]
 
 

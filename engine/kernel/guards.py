@@ -8,7 +8,7 @@ from typing import Any
 
 from saltus.kernel import layout as at
 from saltus.kernel.common import is_armed, trace_row
-from saltus.kernel.jit import Lane, Member, Notes, inlined
+from saltus.kernel.jit import Lane, Member, Notes, logic
 from saltus.kernel.layout import Job
 
 # A group's notes: its standing, the side that it came from, and its rate when it fired.
@@ -19,29 +19,29 @@ UNKNOWN, KNOWN, OVERDUE, FIRED, PUSHING = 0.0, 1.0, 2.0, 3.0, 4.0
 STOPPED = 1e-6
 
 
-@inlined
+@logic
 def _note(job: Job, event: Any) -> int:
     return int(job.plan.note_groups + event.group * at.GROUP_NOTES)
 
 
-@inlined
+@logic
 def forget_guards(notes: Notes, job: Job) -> None:
     for group in range(job.plan.groups):
         notes[job.plan.note_groups + group * at.GROUP_NOTES + STANDING] = UNKNOWN
 
 
-@inlined
+@logic
 def mark_fired(me: Member, notes: Notes, job: Job, event: Any, rate: float) -> None:
     me.last_group = event.group
     notes[_note(job, event) + STANDING], notes[_note(job, event) + FIRED_AT] = FIRED, rate
 
 
-@inlined
+@logic
 def is_pushing(notes: Notes, job: Job, event: Any) -> bool:
     return bool(notes[_note(job, event) + STANDING] == PUSHING)
 
 
-@inlined
+@logic
 def leave_instant(z: Lane, me: Member, notes: Notes, job: Job) -> None:
     """Keep each guard's band at rest, its rate if that is clear, and its side, for the steps to come."""
     plan = job.plan
@@ -52,7 +52,7 @@ def leave_instant(z: Lane, me: Member, notes: Notes, job: Job) -> None:
         z[plan.sides + slot] = z[row + at.NEXT_SIDE]
 
 
-@inlined
+@logic
 def is_due(z: Lane, me: Member, notes: Notes, job: Job, event: Any, allowed: bool) -> tuple[bool, bool]:
     """Whether an event's guard is due, and whether only a step can tell. `allowed` is its `when`."""
     plan, slot, note = job.plan, event.slot, _note(job, event)

@@ -10,7 +10,7 @@ from numpy import uint64
 
 from saltus.kernel import layout as at
 from saltus.kernel.common import given, window
-from saltus.kernel.jit import Lane, Member, Notes, inlined, logic
+from saltus.kernel.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.layout import Job
 
 # A cubic B-spline with independent coefficients of variance 1 has this variance, on average over a knot interval.
@@ -19,7 +19,7 @@ SPLINE_VARIANCE = 151 / 315
 SPARE_STEPS, SPARE_STEPS_WITHOUT_END, MOST_HALVINGS = 1e6, 1e5, 1e3
 
 
-@inlined
+@logic
 def _mix(word: uint64) -> uint64:
     """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
     word = (word ^ (word >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
@@ -27,24 +27,24 @@ def _mix(word: uint64) -> uint64:
     return word ^ (word >> uint64(31))
 
 
-@inlined
+@logic
 def _uniform(stream: uint64, counter: int) -> float:
     """A number in (0, 1) that depends on the stream and the counter alone. Counters may be negative."""
     word = _mix(stream + uint64(counter + (1 << 62)) * uint64(0x9E3779B97F4A7C15))
     return (float(word >> uint64(12)) + 0.5) * 2.0**-52
 
 
-@logic
+@rare
 def _normal(stream: uint64, counter: int) -> float:
     return sqrt(-2.0 * log(_uniform(stream, 2 * counter))) * cos(2.0 * pi * _uniform(stream, 2 * counter + 1))
 
 
-@inlined
+@logic
 def _stream(me: Member, job: Job, index: int) -> uint64:
     return _mix(job.sources[index].key + _mix(uint64(given(me, job, at.DRAW_INDEX))))
 
 
-@logic
+@rare
 def _cell(job: Job, table: int, length: int, x: float, guess: int) -> int:
     """How many of a table's increasing abscissas are at or below x."""
     low, high = 0, length
@@ -59,14 +59,14 @@ def _cell(job: Job, table: int, length: int, x: float, guess: int) -> int:
     return low
 
 
-@inlined
+@logic
 def _slope(job: Job, table: int, length: int, cell: int) -> float:
     """A table holds its abscissas, then its ordinates."""
     heap, left = job.heap, table + cell - 1
     return float((heap[left + length + 1] - heap[left + length]) / (heap[left + 1] - heap[left]))
 
 
-@logic
+@rare
 def redraw(z: Lane, me: Member, notes: Notes, job: Job, event: int) -> None:
     """Draw the parameters that follow an event, or with NONE all of them. Tables map a normal score to a value."""
     for index in range(job.plan.sources):
@@ -81,7 +81,7 @@ def redraw(z: Lane, me: Member, notes: Notes, job: Job, event: int) -> None:
             z[source.row] = job.heap[left + source.length] + slope * (score - job.heap[left])
 
 
-@inlined
+@logic
 def _hold_signal(z: Lane, me: Member, notes: Notes, job: Job, index: int, time: float) -> float:
     source, note = job.sources[index], job.plan.note_sources + index
     table, length = int(given(me, job, source.column)), int(given(me, job, source.column + 1))
@@ -94,7 +94,7 @@ def _hold_signal(z: Lane, me: Member, notes: Notes, job: Job, index: int, time: 
     return float(job.heap[table + cell]) if cell < length else inf
 
 
-@inlined
+@logic
 def _hold_noise(z: Lane, me: Member, job: Job, index: int, time: float) -> float:
     source, stream = job.sources[index], _stream(me, job, index)
     # Knots start at a random phase, which makes the ensemble's statistics the same at every time.
@@ -111,19 +111,19 @@ def _hold_noise(z: Lane, me: Member, job: Job, index: int, time: float) -> float
     return float((knot + 1 + phase) * spacing)
 
 
-@inlined
+@logic
 def next_strobe(me: Member, job: Job) -> float:
     return given(me, job, at.START_TIME) + (me.strobes + 1.0) * given(me, job, at.PERIOD)
 
 
-@inlined
+@logic
 def refill_budget(z: Lane, me: Member, job: Job, time: float) -> None:
     if job.plan.max_steps == 0.0:
         needed = (given(me, job, at.UNTIL) - time) / z[at.STEP]
         z[at.BUDGET] = SPARE_STEPS + MOST_HALVINGS * needed if needed < inf else SPARE_STEPS_WITHOUT_END
 
 
-@logic
+@rare
 def hold_inputs(z: Lane, me: Member, notes: Notes, job: Job, time: float) -> None:
     """Give signals and noises the pieces that follow `time`, and set the next stop."""
     time += window(z, time)

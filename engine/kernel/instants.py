@@ -6,7 +6,7 @@ from saltus.kernel import layout as at
 from saltus.kernel.common import given, task_of, trace_row, window
 from saltus.kernel.guards import forget_guards, is_due, is_pushing, leave_instant, mark_fired
 from saltus.kernel.inputs import hold_inputs, next_strobe, redraw, refill_budget
-from saltus.kernel.jit import Lane, Member, Notes, inlined, logic
+from saltus.kernel.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.layout import Job
 from saltus.kernel.members import finish, log_event, next_sample_time, note_outputs, record_crossing
 from saltus.kernel.zeno import NOT_YET, note_firing, time_to_accumulation
@@ -67,7 +67,7 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     return task_of(me.mode, at.EXAMINE_TASK)
 
 
-@inlined
+@logic
 def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     """Fire the first event that is due, or else end the instant."""
     plan, mode = job.plan, job.modes[me.mode]
@@ -105,7 +105,7 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     return _close(z, me, notes, job, undecided)
 
 
-@inlined
+@logic
 def _fire(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     event = job.events[index]
     if event.zeno != at.NONE:
@@ -156,7 +156,7 @@ def after_reset(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     return task_of(me.mode, at.EXAMINE_TASK)
 
 
-@logic
+@rare
 def _accumulate(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     """Enter the zeno mode of the latest event in the cycle that has one, or end there."""
     me.zeno_time, me.firings = z[at.ORIGIN], me.firings + 101 - me.firings % 100
@@ -167,7 +167,7 @@ def _accumulate(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     return task_of(me.mode, at.EXAMINE_TASK)
 
 
-@inlined
+@logic
 def _close(z: Lane, me: Member, notes: Notes, job: Job, undecided: bool) -> int:
     """Nothing more fires here, unless the next step shows an `undecided` guard leaving zero the wrong way."""
     plan, time = job.plan, z[at.ORIGIN]

@@ -4,16 +4,16 @@ from math import inf, nan
 
 from saltus.kernel import layout as at
 from saltus.kernel.common import now, window
-from saltus.kernel.jit import Lane, Member, Notes, inlined, logic
+from saltus.kernel.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.layout import Job
 
 
-@inlined
+@logic
 def next_sample_time(me: Member, job: Job) -> float:
     return float(job.heap[job.plan.times + me.samples]) if me.samples < job.plan.time_count else inf
 
 
-@logic
+@rare
 def store_sample(z: Lane, me: Member, job: Job, states: int, outputs: int, stride: int) -> None:
     """Store the trajectory's next point, from the given rows."""
     plan, heap = job.plan, job.heap
@@ -26,7 +26,7 @@ def store_sample(z: Lane, me: Member, job: Job, states: int, outputs: int, strid
     me.samples += 1
 
 
-@inlined
+@logic
 def note_outputs(z: Lane, job: Job, outputs: int, stride: int) -> None:
     """Count the outputs in the given rows toward their minima and maxima."""
     plan = job.plan
@@ -38,7 +38,7 @@ def note_outputs(z: Lane, job: Job, outputs: int, stride: int) -> None:
             z[plan.highs + output] = value
 
 
-@logic
+@rare
 def log_event(z: Lane, me: Member, job: Job, after: bool) -> None:
     """Store the state before or after the event being fired."""
     plan, heap, event = job.plan, job.heap, job.events[me.event]
@@ -50,7 +50,7 @@ def log_event(z: Lane, me: Member, job: Job, after: bool) -> None:
         heap[entry + at.LOG_STATE + after * plan.states + i] = z[at.STATE + i]
 
 
-@inlined
+@logic
 def record_crossing(z: Lane, me: Member, notes: Notes, job: Job) -> bool:
     """Count the crossing whose coordinates are in the notes, and return whether it ended the member."""
     plan = job.plan
@@ -71,7 +71,7 @@ def record_crossing(z: Lane, me: Member, notes: Notes, job: Job) -> bool:
     return False
 
 
-@logic
+@rare
 def finish(z: Lane, me: Member, notes: Notes, job: Job, status: int) -> int:
     plan, heap, time = job.plan, job.heap, now(z)
     if status == at.FINISHED or status == at.CONVERGED:

@@ -1,11 +1,11 @@
 """Quintic polynomials on [0, 1], given by their six Bernstein coefficients."""
 
-from saltus.kernel.jit import inlined, logic
+from saltus.kernel.jit import logic
 
 Quintic = tuple[float, float, float, float, float, float]
 
 
-@inlined
+@logic
 def powers(b: Quintic) -> Quintic:
     """The same polynomial by its coefficients of 1, θ, θ², ..."""
     d0, d1, d2, d3, d4 = b[1] - b[0], b[2] - b[1], b[3] - b[2], b[4] - b[3], b[5] - b[4]
@@ -14,18 +14,18 @@ def powers(b: Quintic) -> Quintic:
     return b[0], 5.0 * d0, 10.0 * e0, 10.0 * f0, 5.0 * (f1 - f0), (f2 - f1) - (f1 - f0)
 
 
-@inlined
+@logic
 def derivative(p: Quintic) -> Quintic:
     return p[1], 2.0 * p[2], 3.0 * p[3], 4.0 * p[4], 5.0 * p[5], 0.0
 
 
-@inlined
+@logic
 def value(p: Quintic, x: float) -> float:
     square = x * x
     return (p[0] + p[1] * x) + square * ((p[2] + p[3] * x) + square * (p[4] + p[5] * x))
 
 
-@inlined
+@logic
 def is_monotone(b: Quintic, margin: float) -> bool:
     way = 1.0 if b[5] > b[0] else -1.0
     return (
@@ -37,7 +37,7 @@ def is_monotone(b: Quintic, margin: float) -> bool:
     )
 
 
-@inlined
+@logic
 def turns(b: Quintic, flat: float) -> tuple[int, float]:
     """How often the coefficients change direction, which bounds the extrema, and the direction that they start in."""
     count, first, last = 0, 0.0, 0.0

@@ -4,7 +4,7 @@ from math import inf, sqrt
 
 from saltus.kernel import layout as at
 from saltus.kernel.common import is_armed, trace_row
-from saltus.kernel.jit import Lane, inlined, logic
+from saltus.kernel.jit import Lane, logic, rare
 from saltus.kernel.layout import Job
 from saltus.kernel.polynomial import Quintic, derivative, is_monotone, powers, root, turns, value
 
@@ -14,18 +14,18 @@ NOWHERE, UNSURE = inf, -1.0
 FINELY = 1e-5
 
 
-@inlined
+@logic
 def _coefficients(z: Lane, job: Job, slot: int) -> Quintic:
     row = trace_row(job, slot)
     return z[job.plan.watched + slot], z[row], z[row + 1], z[row + 2], z[row + 3], z[row + at.END]
 
 
-@inlined
+@logic
 def _spread(b: Quintic) -> float:
     return max(abs(b[1] - b[0]), abs(b[2] - b[0]), abs(b[3] - b[0]), abs(b[4] - b[0]), abs(b[5] - b[0]))
 
 
-@inlined
+@logic
 def _weak_near_zero(b: Quintic, doubt: float) -> bool:
     """Whether the polynomial's error could turn it round where it is close to zero."""
     weak = False
@@ -34,7 +34,7 @@ def _weak_near_zero(b: Quintic, doubt: float) -> bool:
     return weak
 
 
-@inlined
+@logic
 def first_crossing(z: Lane, job: Job, slot: int, directed: bool, band: float, at_floor: bool) -> tuple[float, float]:
     """The share of the step at which a guard first crosses so as to fire, and its side before that.
 
@@ -88,7 +88,7 @@ def first_crossing(z: Lane, job: Job, slot: int, directed: bool, band: float, at
     return NOWHERE, (side if abs(b[5]) <= band else 1.0 if b[5] > 0.0 else -1.0)
 
 
-@logic
+@rare
 def _across_discontinuity(b: Quintic, middle: float, side: float, directed: bool, band: float) -> tuple[float, float]:
     """A guard that even the shortest step cannot resolve. A jump through zero fires after it; a pole does not."""
     start, end = b[0], b[5]
@@ -102,7 +102,7 @@ def _across_discontinuity(b: Quintic, middle: float, side: float, directed: bool
     return NOWHERE, 1.0 if end > 0.0 else -1.0
 
 
-@logic
+@rare
 def peak(z: Lane, job: Job, slot: int, at_floor: bool) -> float:
     """The share of the step at which an output has its one extremum."""
     row, b = trace_row(job, slot), _coefficients(z, job, slot)

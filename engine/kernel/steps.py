@@ -5,7 +5,7 @@ from math import inf
 from saltus.kernel import layout as at
 from saltus.kernel.common import is_armed, is_directed, now, pace, task_of, trace_row, window
 from saltus.kernel.inputs import pass_knot
-from saltus.kernel.jit import Lane, Member, Notes, inlined, logic
+from saltus.kernel.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.layout import Job
 from saltus.kernel.members import finish, next_sample_time, note_outputs, record_crossing, store_sample
 from saltus.kernel.scan import NOWHERE, UNSURE, first_crossing, peak
@@ -14,7 +14,7 @@ from saltus.kernel.scan import NOWHERE, UNSURE, first_crossing, peak
 FLOOR, TIME_FLOOR = 2.0**-44, 2.0**-48
 
 
-@inlined
+@logic
 def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     """Judge the step just tried, before it is committed, and return the member's next task."""
     plan, mode = job.plan, job.modes[me.mode]
@@ -84,7 +84,7 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     return _next_after_accepting(z, me, notes, job)
 
 
-@inlined
+@logic
 def _halve(z: Lane, me: Member, length: float) -> int:
     z[at.SIZE] *= 0.5
     while z[at.SIZE] >= length:
@@ -92,21 +92,21 @@ def _halve(z: Lane, me: Member, length: float) -> int:
     return task_of(me.mode, at.STEP_TASK)
 
 
-@inlined
+@logic
 def _fire_now(z: Lane, me: Member, slot: int) -> int:
     """A guard crosses at the step's very start. If no step has been taken since the last instant, that goes on."""
     me.forced, me.shift, me.length = slot, 0.0, 0.0
     return _arrive(z, me, z[at.ELAPSED] > 0.0)
 
 
-@inlined
+@logic
 def _arrive(z: Lane, me: Member, opening: bool) -> int:
     me.arriving, me.opening, z[at.RESIDUAL] = 1, opening, 0.0 if opening else z[at.RESIDUAL]
     z[at.SHIFT], z[at.LENGTH], z[at.AIM] = me.shift, me.length, me.forced
     return task_of(me.mode, at.ARRIVE_TASK)
 
 
-@logic
+@rare
 def _give_up(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     """No step can be taken. That is an event if the flow ends on a guard, as x' = −√x does on x = 0."""
     mode = job.modes[me.mode]
@@ -118,7 +118,7 @@ def _give_up(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     return finish(z, me, notes, job, at.DIVERGED)
 
 
-@inlined
+@logic
 def _next_after_accepting(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     """Side steps go back from the accepted end, to outputs' peaks and output times, and are never committed."""
     plan = job.plan
@@ -138,7 +138,7 @@ def _next_after_accepting(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     return _arrive(z, me, True)
 
 
-@logic
+@rare
 def _after_side_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     plan = job.plan
     z[at.BUDGET] += 1.0

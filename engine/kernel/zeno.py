@@ -9,7 +9,7 @@ from math import inf
 
 from saltus.kernel import layout as at
 from saltus.kernel.common import pace, trace_row
-from saltus.kernel.jit import Lane, Member, Notes, inlined, logic
+from saltus.kernel.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.layout import Job
 
 NOT_YET = -1.0
@@ -21,7 +21,7 @@ LAST_RESORT = 1e2
 LONGEST_SKIP = 1e-4
 
 
-@inlined
+@logic
 def note_firing(z: Lane, me: Member, job: Job, fired: int) -> None:
     """Before a reset: how near to rounding this guard's motion is, and how soon another could reach zero."""
     me.thinnest, me.clearance = min(me.thinnest, abs(me.rate) / me.band), inf
@@ -33,7 +33,7 @@ def note_firing(z: Lane, me: Member, job: Job, fired: int) -> None:
                 me.clearance = distance / speed
 
 
-@inlined
+@logic
 def time_to_accumulation(z: Lane, me: Member, notes: Notes, job: Job) -> float:
     """After a reset: the time left until the limit, to whose state the lane is then moved, or else NOT_YET."""
     time, last = z[at.ORIGIN], job.plan.note_history
@@ -68,7 +68,7 @@ def time_to_accumulation(z: Lane, me: Member, notes: Notes, job: Job) -> float:
     return NOT_YET
 
 
-@logic
+@rare
 def _skip(z: Lane, me: Member, notes: Notes, job: Job, drift: float, thinnest: float) -> float:
     """Go to the limit if that is as accurate as going on, or if rounding will soon make going on impossible."""
     ratio, tolerance, last = me.ratio, z[at.TOLERANCE], job.plan.note_history

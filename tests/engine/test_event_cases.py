@@ -14,15 +14,15 @@ x, y, v, w, u, e, g, p = sp.symbols("x y v w u e g p")
 t = sl.time
 
 
-@pytest.fixture(params=[1, 700], ids=["alone", "in an ensemble"])
-def run(request):
+@pytest.fixture(params=[False, True], ids=["alone", "in an ensemble"])
+def run(request, device, crowd):
     """Runs a case and returns one member. In an ensemble, the others end at other times."""
 
     def run(model, values, until, **options):
-        count = request.param
+        count = crowd if request.param else 1
         ends = until * np.random.default_rng(0).uniform(0.05, 1, count)
         ends[count // 2] = until
-        result = sl.simulate(model, values, until=ends, **{"record_events": 120, **options})
+        result = sl.simulate(model, values, until=ends, device=device, **{"record_events": 120, **options})
         return result.isel(member=count // 2)
 
     return run
@@ -198,12 +198,12 @@ def test_slip_reversal(run):
     assert flag(member.mode) == ["stuck"]
 
 
-def test_blow_up_beside_a_good_member():
+def test_blow_up_beside_a_good_member(device):
     model = flow({x: x**2})
-    both = sl.simulate(model, {"x": [0.25, 2]}, until=1)
+    both = sl.simulate(model, {"x": [0.25, 2]}, until=1, device=device)
     assert flag(both.status) == ["finished", "diverged"]
     assert_allclose([both.x[0], both.time[1]], [1 / 3, 0.5], atol=1e-6)
-    assert both.x[0] == sl.simulate(model, {"x": 0.25}, until=1, step=both.attrs["step"]).x[0]
+    assert both.x[0] == sl.simulate(model, {"x": 0.25}, until=1, step=both.attrs["step"], device=device).x[0]
 
 
 def test_nan_in_a_trial_step(run):
