@@ -80,9 +80,12 @@ def kills(full: bool) -> None:
     whole.wait()
     working, stages, identical = time.perf_counter() - began, [], 0
     while len(stages) < runs:
-        process = started("killed.nc")
-        time.sleep(chance.uniform(0, working))
-        process.kill()
+        process, began = started("killed.nc"), time.perf_counter()
+        try:
+            process.wait(chance.uniform(0, working))
+            working = time.perf_counter() - began  # the machine has become quicker
+        except subprocess.TimeoutExpired:
+            process.kill()
         if process.wait():  # or else it had ended already, and does not count
             if Path("killed.nc").exists():
                 stages.append("after the result appeared")
