@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-cuda lint benchmark
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -21,6 +21,14 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.with-test
 	$(VENV)/bin/python -m pytest -q -n auto --maxprocesses 4
+
+# numba-cuda is large, so it has an environment of its own. With a GPU, use SIMULATE=0.
+SIMULATE ?= 1
+CUDA_TESTS := tests/engine/test_event_cases.py tests/models/test_compass_biped.py::test_every_reference_walk
+test-cuda:
+	$(MAKE) VENV=.venv-cuda .venv-cuda/.with-test .venv-cuda/.with-cuda
+	NUMBA_ENABLE_CUDASIM=$(SIMULATE) .venv-cuda/bin/python -m pytest -q -n auto --maxprocesses 4 --device cuda $(CUDA_TESTS)
+	.venv-cuda/bin/python -m pytest -q -n auto --maxprocesses 4 tests/engine/test_cuda.py
 
 # mypy cannot follow the editable install's folder mapping, so it reads a built copy.
 lint: $(VENV)/.with-lint

@@ -1,5 +1,6 @@
 """One ensemble from start to result: in memory, or through parts on disk that outlive the process."""
 
+import copy
 import dataclasses
 import re
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ from saltus.ensemble.ensemble import Ensemble
 from saltus.ensemble.execution import Deliver, Task, default_threads, run_on_threads
 from saltus.ensemble.results import own_dimensions, to_dataset, variable_attributes
 from saltus.errors import RunError, SaltusError
+from saltus.kernel.cuda import gpu_count
 from saltus.storage.files import as_path, check_destination, load, stored_attributes
 from saltus.storage.streaming import Layout
 from saltus.values.kinds import as_count
@@ -32,6 +34,8 @@ from saltus.values.kinds import as_count
 _CALL_BYTES, _WORKING_COPIES, _PART_BYTES = 4_000_000, 4, 16_000_000
 # Where members have long histories, a call may grow to this in order to keep its lanes full.
 _LARGEST_CALL_BYTES = 64_000_000
+# A GPU takes far more members to fill, and several threads to draw them and take in their results.
+_GPU_CALL_BYTES, _THREADS_PER_GPU = 16_000_000, 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +80,8 @@ def _shard(given: Any) -> tuple[int, int]:
 
 def run_ensemble(ensemble: Ensemble, options: RunOptions, conclude: Conclusion | None = None) -> xr.Dataset:
     """`conclude` is applied to a result on its way to a file, and is otherwise left to the caller."""
+    if ensemble.settings.device == "cuda" and options.cluster.kind in ("threads", "local"):
+        options = _for_gpus(options)
     if options.out is None and options.summary is None:
         return _gathered(ensemble, options)
     layout, plan = _layout(ensemble), None
@@ -85,6 +91,17 @@ def run_ensemble(ensemble: Ensemble, options: RunOptions, conclude: Conclusion |
         layout, plan = plan_summary(dataclasses.replace(layout, frame=layout.frame.assign(given)), options.summary)
     run = _Run(Task(ensemble, plan), layout.member_bytes, options)
     return _tallied(run, layout, plan) if plan and options.out is None else _kept(run, layout, options.out, conclude)
+
+
+def _for_gpus(options: RunOptions) -> RunOptions:
+    """Refuse a GPU that is not there before any work, and give a local cluster one worker for each that is."""
+    gpus, cluster, options = gpu_count(), options.cluster, copy.copy(options)
+    if cluster.kind == "local":
+        sizes = {"workers": gpus, "threads": _THREADS_PER_GPU}
+        assign(options, cluster=dataclasses.replace(cluster, options=sizes | cluster.options))
+    else:
+        assign(options, threads=options.threads or min(default_threads(), _THREADS_PER_GPU * gpus))
+    return options
 
 
 def _layout(ensemble: Ensemble) -> Layout:
@@ -106,7 +123,8 @@ class _Run:
     def __init__(self, task: Task, member_bytes: int, options: RunOptions) -> None:
         self.task, self.options, self.member_bytes = task, options, member_bytes
         self.block = task.plan.block if task.plan else 1
-        self.stride = max(_CALL_BYTES // member_bytes, min(2 * FEWEST_MEMBERS, _LARGEST_CALL_BYTES // member_bytes), 1)
+        call = _GPU_CALL_BYTES if task.ensemble.settings.device == "cuda" else _CALL_BYTES
+        self.stride = max(call // member_bytes, min(2 * FEWEST_MEMBERS, _LARGEST_CALL_BYTES // member_bytes), 1)
         self.threads = min(options.threads or default_threads(), -(-task.ensemble.size // FEWEST_MEMBERS))
 
     def check_memory(self, kept: int = 0) -> None:

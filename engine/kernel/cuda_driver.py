@@ -39,11 +39,13 @@ def build_kernel(tasks: Tasks, row_count: int, note_count: int) -> Callable[...,
     examine = of_kind(at.ARRIVE_TASK, at.EXAMINE_TASK)
     reset = _dispatcher({task: body for task, body in tasks.items() if task not in modes_first})
 
+    bare = _bare()
+
     def saltus_kernel(
         plans: Any, modes: Any, events: Any, sources: Any, heap: Any, rows: Any, started: Any, missing: Any
     ) -> None:
-        job = Job(plans[0], modes, events, sources, heap)
-        z, notes = cuda.local.array(row_count, np.float64), cuda.local.array(note_count, np.float64)
+        job = Job(plans[0], modes, events, sources, bare(heap))
+        z, notes = bare(cuda.local.array(row_count, np.float64)), bare(cuda.local.array(note_count, np.float64))
         me = cuda.local.array(1, MEMBER)[0]
         for row in range(len(rows)):
             z[row] = rows[row]
@@ -87,6 +89,19 @@ def build_kernel(tasks: Tasks, row_count: int, note_count: int) -> Callable[...,
     return saltus_kernel
 
 
+def _bare() -> Any:
+    """A device function from an array to its first element's address, whose indices need no test of their sign."""
+    if SIMULATED:
+        return lambda array: array
+    from numba.cuda import types
+    from numba.cuda.extending import intrinsic
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+        return context.make_array(signature.args[0])(context, builder, arguments[0]).data
+
+    return intrinsic(lambda _, array: (types.CPointer(array.dtype)(array), emit))
+
+
 def _dispatcher(tasks: Tasks) -> Any:
     """A device function that runs a task on a lane, by its number, and returns whether it is one of `tasks`."""
     if SIMULATED:
@@ -102,13 +117,12 @@ def _dispatcher(tasks: Tasks) -> Any:
     from numba.cuda.extending import intrinsic
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-        lane = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         target, after = Target(builder.module, lanes=1, register=1), builder.append_basic_block()
         origins, switch = [(False, builder.block)], builder.switch(arguments[1], after)
         for number, task in tasks.items():
             builder.position_at_end(case := builder.append_basic_block())
             switch.add_case(number, case)
-            builder.call(target.define(task), [lane])
+            builder.call(target.define(task), [arguments[0]])
             builder.branch(after)
             origins.append((True, case))
         builder.position_at_end(after)

@@ -18,7 +18,9 @@ from saltus.kernel.program import Program
 def test_a_gpu_that_is_not_there_is_refused(tmp_path):
     study = ["run", "biped-random", "--samples", "100", "--device", "cuda", "--out", "result.nc"]
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": "", "NUMBA_ENABLE_CUDASIM": "0"}
-    run = subprocess.run([sys.executable, "-m", "saltus", *study], cwd=tmp_path, env=hidden, capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-m", "saltus", *study], cwd=tmp_path, env=hidden, capture_output=True, text=True
+    )
     assert run.returncode == 2
     assert "device='cpu'" in run.stderr
     assert "Traceback" not in run.stderr

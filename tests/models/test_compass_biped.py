@@ -27,10 +27,12 @@ def state(theta, dtheta1, dtheta2):
     return {"x": 0, "y": 0, "dx": 0, "dy": 0, "theta1": theta, "theta2": theta, "dtheta1": dtheta1, "dtheta2": dtheta2}
 
 
-def test_every_reference_walk():
+def test_every_reference_walk(device, crowd):
     rows = pd.read_csv(Path(__file__).parents[1] / "data" / "biped_members.csv")
+    if crowd < len(rows):  # the shortest walk with each outcome
+        rows = rows[rows.strides > 0].sort_values("strides").groupby("outcome").head(1)
     starts = {name: rows[name].to_numpy() for name in (*NAMES, "mu")}
-    result = return_map(compass_biped(), starts, crossings=20, tolerance=1e-12)
+    result = return_map(compass_biped(), starts, crossings=20, tolerance=1e-12, device=device)
     assert list(labels(result.status)) == list(rows.outcome.replace("walking", "finished"))
     np.testing.assert_array_equal(result.crossings, rows.strides)
     np.testing.assert_allclose(result.time, rows.time, rtol=0, atol=1e-6)
