@@ -39,6 +39,12 @@ def check_inertia(mechanism: "Mechanism") -> None:
         renamed = trial | {state: value.xreplace(trial) for state, value in with_rates(strike.relabel, rates).items()}
         before, after = _value(mechanism.kinetic, trial), _value(mechanism.kinetic, renamed)
         if abs(after - before) > 1e-9 * abs(before):  # far above rounding, far below any mistake
+            kept = sp.Tuple(*(strike.relabel.get(q, q) for q in rates)).free_symbols
+            for q in (q for q in rates if q not in kept):
+                raise SaltusError(
+                    f"The relabelling of strike {strike.name!r} loses the coordinate {q}. It may only rename parts, so "
+                    "both legs need the same joints. Write a walker whose knee locks as a Model, mode by mode."
+                )
             raise SaltusError(
                 f"The relabelling of strike {strike.name!r} changes the kinetic energy, from {before:.6g} to "
                 f"{after:.6g} at a trial state. It must describe the same motion from the other foot: check its signs."

@@ -166,6 +166,7 @@ def walls(count):
         (lambda: particle(strikes=[sl.Strike("step", "flor", {x: -x})]), "Did you mean 'floor'"),
         (lambda: particle(strikes=[sl.Strike("step", "floor", {y: 0})]), "a constant"),
         (lambda: particle(strikes=[sl.Strike("step", "floor", {x: x + y})]), "changes the kinetic energy"),
+        (lambda: particle(strikes=[sl.Strike("step", "floor", {x: y})]), "loses the coordinate x"),
         (lambda: particle(mass=[[m, m], [m, m]]), "singular"),
         (lambda: particle().model(outputs={"normal_force": y}), "one that a Mechanism generates"),
         (lambda: particle().impact_map("flor"), "Did you mean 'floor'"),
