@@ -43,8 +43,8 @@ def replay(
     # A study that stops members early, or runs a variant of the model, says what a replay can do.
     if result.attrs.get("replay") == "impossible":
         raise SaltusError(
-            "This result's members are solved for, not run. Give their coordinates to return_map, "
-            "or an optimal arc to optimal_ensemble."
+            "This result cannot be replayed: its members were solved for, not run. To see a motion, give an orbit's "
+            "coordinates to gait_portrait or return_map, or an optimal arc to optimal_ensemble."
         )
     check = check and result.attrs.get("replay") != "unchecked"
     model, values, settings = restore(result, values)

@@ -18,7 +18,7 @@ def without_slip(model: Model) -> Model:
     """The model with sticking enforced, in flow and at impacts, whatever friction that takes.
 
     Friction demand is measured on this variant. A start that slides, or an impact that could only stick by pulling,
-    ends as `outside_domain`.
+    ends as `outside_domain`. A section at an event that only sliding has, such as `stick`, is dropped.
     """
     contacts = model.metadata.get("contacts", [])
     slipping = {mode for contact in contacts for mode in contact["slip_modes"]}
@@ -30,10 +30,13 @@ def without_slip(model: Model) -> Model:
             return {mode: value for mode, value in by_mode.items() if mode not in slipping}
         return by_mode
 
+    events = [event for event in model.events if slipping.isdisjoint((event.mode, event.target, event.zeno))]
+    crossed = model.section and model.section.event in (None, *(event.name for event in events))
     return model.replace(
         modes=kept(model.modes),
         domain=kept(model.domain),
-        events=[event for event in model.events if slipping.isdisjoint((event.mode, event.target, event.zeno))],
+        events=events,
+        section=model.section if crossed else None,
         outputs={name: kept(value) for name, value in model.outputs.items()},
         definitions={**{symbol: kept(value) for symbol, value in model.definitions.items()}, MAY_SLIP: sp.false},
         metadata={

@@ -20,6 +20,7 @@ from saltus.studies.comparison.lookup import Lookup, Placed, check_map
 from saltus.studies.comparison.perturbation import Unsupported
 from saltus.studies.comparison.shares import Shares, confusion
 from saltus.studies.friction.margin import friction_margin
+from saltus.studies.friction.models import section_needs_sliding
 from saltus.studies.orbits.batches import flag_attributes
 from saltus.studies.outcomes import count_flags, flag_codes
 from saltus.values.kinds import Signal
@@ -127,6 +128,8 @@ class MarginComparison(MapComparison):
     def check_model(self) -> None:
         if not any(contact["friction"] for contact in self.model.metadata.get("contacts", ())):
             raise Unsupported("the model has no contact with friction")
+        if self.ensemble.settings.crossings and section_needs_sliding(self.model):
+            raise Unsupported("a motion that sticks never crosses the model's section")
         for name, value in self.ensemble.values.items():
             if is_source(value) and not isinstance(value, Signal):
                 raise Unsupported(f"{name} differs between members in more than a number, so no map holds it")

@@ -154,5 +154,7 @@ def orbit_demand(shooting: Shooting, orbits: Orbits, constants: Mapping[str, Any
         defaults = np.array([model.section.defaults.get(name, np.nan) for name in coordinates])
         guesses, numbers = np.where(np.isnan(defaults), points[slipping], defaults), pick(numbers, slipping)
         sticking = solve(Shooting(without_slip(model), first, settings), guesses, numbers)
-        demand[own[slipping]] = np.where(sticking.converged, lap(sticking.points, numbers), np.nan)
+        # From far away, Newton's method can land on the neighbouring branch of gaits, whose demand is not this one's.
+        same = sticking.converged & (_sides(sticking) == _sides(orbits)[own[slipping]])
+        demand[own[slipping]] = np.where(same, lap(sticking.points, numbers), np.nan)
     return demand

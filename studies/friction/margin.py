@@ -16,7 +16,7 @@ from saltus.mechanics.variants import without_slip
 from saltus.studies.derived import cell_shares, checked_options, run_study_ensemble, with_ends
 from saltus.studies.friction.demand import GRIPS, NO_GAIT, SLIPS, Gauge, check_contacts
 from saltus.studies.friction.gaits import Anchors, idle_coefficients, shooting_values
-from saltus.studies.friction.models import PLACES
+from saltus.studies.friction.models import PLACES, section_needs_sliding
 from saltus.studies.orbits.batches import Batch
 from saltus.studies.orbits.newton import multipliers, solve, statuses
 from saltus.studies.orbits.periodic import is_stable, require_orbit
@@ -59,6 +59,11 @@ def friction_margin(
     confidence, section = as_confidence(confidence), model.section
     if section is None and until is None:
         raise SaltusError(f"The model {model.name!r} has no section, so it has no gait. Give until=, the time to run.")
+    if section and section_needs_sliding(model) and (gait or crossings is not None or until is None):
+        raise SaltusError(
+            f"Friction demand is measured with sticking enforced, and then the section's event {section.event!r} "
+            "never happens. Give the states and until= alone, or put the section at an event that needs no sliding."
+        )
     if gait is None:
         fixed = all(np.isscalar(value) for key, value in values.items() if _names_a_start(model, key))
         gait = fixed and crossings is None and until is None

@@ -29,6 +29,11 @@ def rough_contacts(model: Model) -> list[dict[str, Any]]:
     return [contact for contact in model.metadata.get("contacts", []) if contact.get("friction")]
 
 
+def section_needs_sliding(model: Model) -> bool:
+    """Whether the section is at an event, such as the end of a slide, that no sticking motion has."""
+    return model.section is not None and without_slip(model).section is None
+
+
 def impact_angle(index: int) -> str:
     return f"saltus_impact{index}"
 

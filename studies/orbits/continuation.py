@@ -81,6 +81,7 @@ def continuation(
     branches = _family(curve, origin.heading(along), 1 / resolution, WINDING * resolution, doublings)
     result = _dataset(first, name, branches).assign_attrs(
         study="continuation",
+        replay="impossible",
         **attributes(model, first.values, first.settings),
         **{"parameter": name, "to": to, "within": np.array(limits), "resolution": resolution, "doublings": doublings},
     )

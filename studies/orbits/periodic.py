@@ -13,7 +13,7 @@ from saltus.ensemble.columns import Columns
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError
 from saltus.studies.friction.gaits import orbit_demand
-from saltus.studies.friction.models import rough_contacts
+from saltus.studies.friction.models import rough_contacts, section_needs_sliding
 from saltus.studies.orbits.batches import Batch, split_options
 from saltus.studies.orbits.newton import Orbits, multipliers, solve, statuses
 from saltus.studies.orbits.shooting import Shooting, section_settings
@@ -41,6 +41,7 @@ class OrbitSearch(Batch):
     ) -> None:
         self.shooting = Shooting(model, values, settings, parameters)
         super().__init__("periodic_orbit", model, values, self.shooting.settings)
+        self.own_attributes["replay"] = "impossible"  # the stored values are only the guess
         self.own_coordinates = dict.fromkeys(["of", "by"], np.array(self.shooting.coordinates))
         self.declare("period", units_of="time")
         self.declare("multiplier_real", "multiplier_imag", dimensions=("multiplier",))
@@ -66,7 +67,8 @@ def orbit_columns(shooting: Shooting, orbits: Orbits, constants: Mapping[str, An
     found, shots, values = orbits.converged, orbits.shots, multipliers(orbits.shots)
     values[~found] = complex(np.nan, np.nan)
     trusted = ~np.isnan(values[:, 0])
-    demand = {"friction_demand": orbit_demand(shooting, orbits, constants)} if rough_contacts(shooting.model) else {}
+    may_stick = rough_contacts(shooting.model) and not section_needs_sliding(shooting.model)
+    demand = {"friction_demand": orbit_demand(shooting, orbits, constants)} if may_stick else {}
     return {
         **demand,
         **dict(zip(shooting.coordinates, np.where(found, orbits.points.T, np.nan), strict=True)),
@@ -115,6 +117,7 @@ def require_orbit(shooting: Shooting, guess: Floats, orbits: Orbits) -> None:
     else:
         what = (
             f"Newton's method stalled after {orbits.iterations[0]} steps at {best}, which the return misses by "
-            f"{orbits.residual[0]:.3g}. There may be no orbit at these parameters."
+            f"{orbits.residual[0]:.3g}. There may be no orbit at these parameters, or it may take more than "
+            f"crossings={shooting.settings.crossings} to repeat."
         )
     raise SaltusError(f"The guess {at(guess[0])} did not converge to a periodic orbit. {what} {remedy}")

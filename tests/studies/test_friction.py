@@ -7,7 +7,16 @@ from scipy import stats
 
 import saltus as sl
 from saltus.models import compass_biped, rimless_wheel
-from saltus.studies import draw, friction_margin, gait_portrait, periodic_orbit, return_map, run_study, summarize
+from saltus.studies import (
+    continuation,
+    draw,
+    friction_margin,
+    gait_portrait,
+    periodic_orbit,
+    return_map,
+    run_study,
+    summarize,
+)
 from saltus.studies.outcomes import count_flags, flag_codes
 
 GUESS = {"theta": -0.149, "dtheta1": 0.733, "dtheta2": -0.501}
@@ -170,3 +179,42 @@ def test_any_gait_has_a_portrait():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(sl.SaltusError, match=message):
         call()
+
+
+@cache
+def rattled():
+    """A unit mass on a floor in unit gravity, shaken along it, beside a wall that it never meets."""
+    contacts = [sl.Contact("floor", gap=y, tangent=x, friction=mu), sl.Contact("wall", gap=10 - x)]
+    z, dz = sp.symbols("z dz")
+    mechanism = sl.Mechanism(
+        "rattled",
+        coordinates={x: dx, y: dy, z: dz},
+        parameters={mu: 0.8},
+        mass=sp.eye(3),
+        potential=y + z**2 / 2,
+        forces={x: z, z: (1 - z**2 - dz**2) * dz},  # the shaking settles on z = cos t
+        contacts=contacts,
+    )
+    embed = {x: 0, y: 0, dx: 0, dy: 0}
+    return mechanism.model(section=sl.Section(event="stick_floor", coordinates={"z": z, "dz": dz}, embed=embed))
+
+
+def test_a_section_at_the_end_of_a_slide_has_orbits_but_no_sticking_gait():
+    orbit = periodic_orbit(rattled(), {"z": 0.4, "dz": -0.9}, crossings=2)  # with no start_mode
+    assert orbit.period.item() == pytest.approx(2 * np.pi, abs=1e-8)
+    assert "friction_demand" not in orbit
+    with pytest.raises(sl.SaltusError, match="cannot be replayed"):
+        sl.replay(orbit, 0)
+    with pytest.raises(sl.SaltusError, match="'stick_floor' never happens"):
+        friction_margin(rattled(), {"z": 0.4, "dz": -0.9})
+    start = {"x": 0, "y": 0, "z": 0, "dx": 0, "dy": 0, "dz": 1}
+    assert friction_margin(rattled(), start, until=3).friction_margin.item() == pytest.approx(0.8 - 1, abs=1e-6)
+
+
+def test_a_slipping_orbit_never_takes_the_demand_of_another_gait():
+    # The sticking gait does not depend on mu. From the far end of this branch, Newton's method finds the short gait.
+    branch = continuation(compass_biped(), GUESS | {"mu": 0.21}, parameter="mu", to=0.12, resolution=20)
+    demands = branch.friction_demand.dropna("point")
+    assert len(demands) > 10 and np.allclose(demands, DEMAND, atol=1e-7)
+    with pytest.raises(sl.SaltusError, match="cannot be replayed"):
+        sl.replay(branch, 0)
