@@ -25,7 +25,7 @@ from saltus.studies.statistics import Estimate, proportion, share
 from saltus.studies.summaries import ensemble_summary, table
 
 # A summary lists at most this many cells, evenly spread.
-_MOST_ROWS = 12
+_MOST_ROWS = 21
 
 
 def checked_options(

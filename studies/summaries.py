@@ -50,7 +50,12 @@ def member_summary(result: Dataset) -> str:
     names = [name for name in ("status", "mode", "time", "events", "crossings") if name in member.variables]
     cell = [str(name) for name, value in member.coords.items() if not value.ndim and name != "member"]
     names = [*dict.fromkeys([*cell, *drawn_names(result), *names, *final_names(result)])]
-    text = table((name, _cell(member[name])) for name in names)
+    outputs = [name.removeprefix("min_") for name in names if name.startswith("min_") and f"max{name[3:]}" in names]
+    extremes = {name: (f"min_{name}", f"max_{name}") for name in outputs}
+    text = table((name, _cell(member[name])) for name in names if name not in sum(extremes.values(), ()))
+    if extremes:
+        ranges = [(name, _cell(member[least]), _cell(member[most])) for name, (least, most) in extremes.items()]
+        text += f"\n\n{table([('output', 'least', 'most'), *ranges])}"
     if "event_time" not in member.variables or not (logged := int(member.event_time.count())):
         return text
     columns = [member[name] for name in ("event_name", "event_time", "event_mode")]

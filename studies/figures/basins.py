@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import NullFormatter
 from xarray import DataArray, Dataset
 
@@ -61,6 +62,7 @@ def _maps(result: Dataset, swept: list[str], colours: dict[str, str]) -> Figure:
     figure, grid = panels(len(places))
     if not rest:
         figure.set_size_inches(8.0, 5.4)
+    marks: dict[str, Line2D] = {}
     for axes, place in zip(grid, places, strict=True):
         chosen = {name: result.sizes[name] // 2 for name in result["basin"].dims if name not in plane}
         piece = result.isel(chosen | dict.fromkeys(rest[:1], place))
@@ -68,16 +70,22 @@ def _maps(result: Dataset, swept: list[str], colours: dict[str, str]) -> Figure:
         axes.set_title(
             ", ".join(f"{label(piece[name])} = {plain(place_text(piece[name]))}" for name in rest), size="medium"
         )
-        _mark_attractors(axes, piece, plane, colours)
+        marks |= _mark_attractors(axes, piece, plane, colours)
+    if marks:
+        figure.legend(list(marks.values()), list(marks), loc="outside lower center", ncols=2, frameon=False)
     outcome_legend(figure, result["status"])
     return figure
 
 
-def _mark_attractors(axes: Axes, piece: Dataset, plane: list[str], colours: dict[str, str]) -> None:
-    """Each periodic attractor's point, projected onto the slice, and its smallest perturbation if that lies in it."""
+def _mark_attractors(axes: Axes, piece: Dataset, plane: list[str], colours: dict[str, str]) -> dict[str, Line2D]:
+    """Each periodic attractor's point, projected onto the slice, and its smallest perturbation if that lies in it.
+
+    Returns the legend's entries for what was drawn.
+    """
+    marks: dict[str, Line2D] = {}
     names = [name.removeprefix("initial_") for name in plane]
     if not all(f"attractor_{name}" in piece and _to_scale(piece[f"initial_{name}"]) for name in names):
-        return
+        return marks
     axes.autoscale(False)
     jumped = {
         str(name).removeprefix("perturbation_") for name in piece.data_vars if str(name).startswith("perturbation_")
@@ -86,9 +94,12 @@ def _mark_attractors(axes: Axes, piece: Dataset, plane: list[str], colours: dict
         own = piece.isel(attractor=index)
         point = np.array([own[f"attractor_{name}"].item() for name in names])
         axes.plot(*point, "o", mfc=colours[own["attractor"].item()], mec="white", mew=1.2, ms=6)
+        marks["a periodic attractor"] = Line2D([], [], ls="", marker="o", mfc="none", color="grey")
         if jumped == set(names):
             end = point + [own[f"perturbation_{name}"].item() for name in names]
             axes.plot(*np.transpose([point, end]), color="white", lw=1.2)
+            marks["the smallest jump out of its basin"] = Line2D([], [], color="grey")
+    return marks
 
 
 def _to_scale(coordinate: DataArray) -> bool:
