@@ -149,9 +149,9 @@ class Ensemble:
         model, mode = self.model, self.settings.start_mode
         if mode is None and self.settings.crossings and model.section:
             targets = list(dict.fromkeys(e.target for e in model.events if e.name == model.section.event))
-            if targets and "contacts" in model.metadata:
-                return targets[0]  # a mechanism's mode follows from its state, and the first closes the fewest contacts
             if len(targets) > 1 and next(iter(model.modes)) not in targets:
+                if "contacts" in model.metadata:  # a mechanism's mode then follows from its state
+                    return targets[0]
                 raise SaltusError(f"The section leads to the modes {', '.join(targets)}. Choose one with start_mode=.")
             mode = targets[0] if len(targets) == 1 else None
         if mode is not None and mode not in model.modes:
