@@ -1,6 +1,11 @@
 import os
+import sys
 
 import pytest
+
+SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
+if SIMULATED:  # the simulator's main thread spins, and would hold every barrier up for Python's usual 5 ms
+    sys.setswitchinterval(2e-5)
 
 
 def pytest_addoption(parser):
@@ -15,4 +20,4 @@ def device(request):
 @pytest.fixture(scope="session")
 def crowd():
     """Members in a large ensemble. CUDA's simulator runs each as plain Python."""
-    return 3 if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1" else 700
+    return 3 if SIMULATED else 700

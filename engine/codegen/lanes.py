@@ -104,12 +104,19 @@ class Lanes:
 
 
 def tracer_of(*values: Value) -> Tracer | None:
-    return next((value.tracer for value in values if isinstance(value, Lanes)), None)
+    for value in values:
+        if isinstance(value, Lanes):
+            return value.tracer
+    return None
 
 
 def where(condition: Value, then: Value, otherwise: Value) -> Value:
     tracer = tracer_of(condition, then, otherwise)
-    return tracer.emit("select", condition, then, otherwise) if tracer else np.where(condition, then, otherwise)[()]
+    if tracer:
+        return tracer.emit("select", condition, then, otherwise)
+    if np.ndim(condition) == 0:  # much the quicker way for one lane, as in CUDA's simulator
+        return np.asarray(then if condition else otherwise)[()]
+    return np.where(condition, then, otherwise)
 
 
 def fma(a: Value, b: Value, c: Value) -> Value:
@@ -141,7 +148,7 @@ def maximum(*values: Value) -> Value:
     return reduce(lambda a, b: where(a > b, a, b), values)
 
 
-def dots(pairs: Sequence[tuple[Sequence[float], Sequence[Value]]]) -> list[Value]:
+def dots(pairs: Sequence[tuple[Any, Sequence[Value]]]) -> list[Value]:
     """Σ weight·value for each pair, side by side so that the sums overlap. A weight of zero costs nothing."""
     totals: list[Value] = [None] * len(pairs)
     for index in range(len(pairs[0][0])):

@@ -45,7 +45,7 @@ class Lowering:
 
     def magnitude(self, expression: sp.Basic) -> int:
         """Σ|term| over the outermost sum of a lowered expression: rounding errors are relative to this."""
-        graph, terms, stack = self.graph, set(), self.numbers([expression])
+        graph, terms, stack = self.graph, set[int](), self.numbers([expression])
         while stack and len(terms) < 32:  # deeper sums add little, and cost time at every instant
             operation, inputs, _ = graph.nodes[node := stack.pop(0)]
             if operation in ("add", "subtract", "negate"):
@@ -60,7 +60,7 @@ class Lowering:
         return graph.add(own, graph.apply("minimum", inherited, graph.constant(1e5)))
 
     def _inherited(self, term: int) -> Iterator[list[int]]:
-        """What a product takes over from the rounding of a large angle or time: a·sin(u) is known to ε·|a·u| at best."""
+        """What a product inherits from a large angle or time: a·sin(u) is known to ε·|a·u| at best."""
         graph, factors = self.graph, [term]
         for _ in range(3):
             factors = [
@@ -201,7 +201,7 @@ class Lowering:
         return graph.apply("power", self._number(base), self._number(exponent))
 
     def _split_angle(self, angle: sp.Expr) -> tuple[dict[sp.Symbol, int], sp.Expr]:
-        """An angle as small whole multiples of moving symbols, and an offset; no multiples if it is not of that form."""
+        """An angle as small whole multiples of moving symbols and an offset, or no multiples if it is not so."""
         multiples, offset = {}, []
         for term in sp.Add.make_args(angle):
             count, symbol = term.as_coeff_Mul()

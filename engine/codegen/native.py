@@ -64,8 +64,8 @@ def _toolchain() -> str:
 def addresses(source: str, build: Callable[[], str], names: Sequence[str]) -> list[int]:
     """The addresses of the named functions in the LLVM module that `build` returns.
 
-    `source` is the text that the module is made from, with the `digest` of the code that makes it. It names the cache entry and is kept beside it to be read, so
-    `build` is called only if no process has compiled that text before.
+    `source` is the text that the module is made from, with the `digest` of the code that makes it. It names the cache
+    entry and is kept beside it to be read, so `build` is called only if no process has compiled that text before.
     """
     key = hashlib.sha256((_toolchain() + source).encode()).hexdigest()[:32]
     with _LOCK:

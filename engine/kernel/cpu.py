@@ -20,10 +20,11 @@ TASK_MODULES = (
     *("codegen/functions", "codegen/lanes", "codegen/tracing", "kernel/flow"),
     *("kernel/instant_tasks", "kernel/step_tasks", "kernel/tableau", "kernel/tasks"),
 )
-LOGIC_MODULES = tuple(
-    f"kernel/{name}" for name in "common guards inputs instants jit members polynomial scan steps zeno".split()
+DRIVER_MODULES = (
+    *("kernel/common", "kernel/cpu_driver", "kernel/guards", "kernel/inputs", "kernel/instants", "kernel/jit"),
+    *("kernel/members", "kernel/pointers", "kernel/polynomial", "kernel/pool", "kernel/scan", "kernel/steps"),
+    "kernel/zeno",
 )
-DRIVER_MODULES = (*LOGIC_MODULES, "kernel/cpu_driver", "kernel/pointers", "kernel/pool")
 
 
 class Interrupted(Exception):

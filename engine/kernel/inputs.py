@@ -99,7 +99,7 @@ def _hold_noise(z: Lane, me: Member, job: Job, index: int, time: float) -> float
     source, stream = job.sources[index], _stream(me, job, index)
     # Knots start at a random phase, which makes the ensemble's statistics the same at every time.
     phase, spacing = _uniform(_mix(stream), 0), source.spacing
-    knot = int(floor(time / spacing - phase))
+    knot = floor(time / spacing - phase)
     knot += (knot + 1 + phase) * spacing <= time
     a, b, c, d = _normal(stream, knot), _normal(stream, knot + 1), _normal(stream, knot + 2), _normal(stream, knot + 3)
     size = source.std / (6.0 * sqrt(SPLINE_VARIANCE))
