@@ -81,6 +81,15 @@ def over_lanes(phase: Phase, *rows: Any, registers: int = 1) -> None:
     rows[0].tracer.builder.call(target.phases[phase], [item.address(0) for item in rows])
 
 
+def unless_all(condition: Value, work: Callable[[], None]) -> None:
+    """Skip work that the lanes in hand can all do without. It must change nothing for a lane where `condition` holds."""
+    if not isinstance(condition, Lanes):
+        return None if condition else work()
+    builder, bits = condition.tracer.builder, ir.IntType(condition.tracer.width)
+    with builder.if_then(builder.icmp_unsigned("!=", builder.bitcast(condition.code, bits), bits(-1))):
+        work()
+
+
 def _loop(target: Target, phase: Phase, arguments: int, width: int) -> ir.Function:
     function, builder = target.function(getattr(phase, "func", phase).__name__, arguments)
     function.linkage = "internal"
@@ -91,7 +100,7 @@ def _loop(target: Target, phase: Phase, arguments: int, width: int) -> ir.Functi
     phase(*(Rows(target, tracer, builder.gep(argument, [lane], True)) for argument in function.args))
     following = builder.add(lane, WORD(width))
     lane.add_incoming(WORD(0), entry)
-    lane.add_incoming(following, body)
+    lane.add_incoming(following, builder.block)
     builder.cbranch(builder.icmp_unsigned("<", following, WORD(target.lanes)), body, end)
     builder.position_at_end(end)
     builder.ret_void()

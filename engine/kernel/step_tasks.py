@@ -2,10 +2,10 @@
 
 from functools import partial
 from math import inf, nan
-from typing import Any
+from typing import Any, NamedTuple
 
 from saltus.codegen.lanes import Value, dots, floor, fma, maximum, minimum, sqrt, where
-from saltus.codegen.tracing import over_lanes, scratch
+from saltus.codegen.tracing import over_lanes, scratch, unless_all
 from saltus.kernel import layout as at
 from saltus.kernel import tableau
 from saltus.kernel.flow import INTERLEAVE, Flow
@@ -21,6 +21,19 @@ SIDE_BY_SIDE = 4
 ROUGH = 4.0
 # The Bernstein polynomials of degree five at θ = 2.
 AT_TWO = (-1, 10, -40, 80, -80, 32)
+# A resolved guard strays at most about twice as far from its start as its spread samples do. At this many times
+# that distance from zero, it needs no polynomial.
+FAR = 3.0
+
+
+class _Samples(NamedTuple):
+    """A watched quantity over a step: its error estimate, the most that this may be, and the tolerance on it."""
+
+    values: list[Value]
+    changes: list[Value]
+    estimate: Value
+    allowed: Value
+    fine: Value
 
 
 class Stepper:
@@ -117,38 +130,55 @@ class Stepper:
         plain = (error <= 1.0) & (budget >= 0.0) & (clock[0] + clock[1] < z[at.ALARM])
         z[at.ATTENTION] = where(plain, z[at.STOPS], 1.0)
 
-    def _polynomial(self, z: Any, clock: Any, stages: Any, trace: Any) -> tuple[list[Value], Value, Value, Value]:
-        """Store a watched quantity's polynomial. Returns its coefficients, its error estimate, the most that the
-        estimate may be, and the tolerance on the quantity.
-        """
-        samples = self._across(stages, 0)
-        start, changes = samples[0], [samples[stage] - samples[0] for stage in tableau.SAMPLED]
-        *inner, error, misfit = dots([(weights, changes) for weights in (*tableau.BERNSTEIN, *tableau.CHECKS)])
-        coefficients, estimate = [*(start + change for change in inner), samples[12]], abs(error) + abs(misfit)
-        for row, value in enumerate([*coefficients, samples[tableau.MIDDLE], estimate]):
-            trace[row] = value
+    def _resolve(self, z: Any, clock: Any, stages: Any, trace: Any) -> _Samples:
+        values = self._across(stages, 0)
+        changes = [values[stage] - values[0] for stage in tableau.SAMPLED]
+        error, misfit = dots([(weights, changes) for weights in tableau.CHECKS])
         variation = abs(changes[-1]) + abs(changes[tableau.MIDDLE - tableau.SAMPLED[0]])
         if not self.flow.code.SMOOTH:  # a kink near an end of the step hardly shows in the estimate
             variation = where(clock[2] > 0.0, 0.0, variation)
-        fine = z[at.TOLERANCE] * maximum(abs(start), z[at.SCALE])
-        return [start, *coefficients], estimate, fma(variation, RESOLUTION, fine), fine
+        fine = z[at.TOLERANCE] * maximum(abs(values[0]), z[at.SCALE])
+        trace[at.END] = values[12]
+        return _Samples(values, changes, abs(error) + abs(misfit), fma(variation, RESOLUTION, fine), fine)
+
+    def _polynomial(self, samples: _Samples, trace: Any) -> list[Value]:
+        """Store a watched quantity's Bernstein coefficients, and return all six."""
+        start = samples.values[0]
+        inner = [start + change for change in dots([(weights, samples.changes) for weights in tableau.BERNSTEIN])]
+        for row, value in [
+            *enumerate(inner),
+            (at.MIDDLE, samples.values[tableau.MIDDLE]),
+            (at.ESTIMATE, samples.estimate),
+        ]:
+            trace[row] = value
+        return [start, *inner, samples.values[12]]
 
     def _trace_guard(self, directed: bool, z: Any, clock: Any, stages: Any, trace: Any, sides: Any) -> None:
-        b, estimate, allowed, _ = self._polynomial(z, clock, stages, trace)
-        # A polynomial lies within the hull of its coefficients. A root in the step to come is worth a look too.
-        side, (ahead,) = sides[0], dots([(AT_TWO, b)])
-        ahead = where(side > 0.0, ahead, inf) if directed else side * ahead
-        clear = minimum(*(side * value for value in b[1:]), ahead) > at.SAFETY * estimate
-        trace[at.LOOK] = look = where(estimate <= allowed, where(clear, at.CLEAR, at.DOUBTFUL), at.UNRESOLVED)
-        z[at.ATTENTION] += look
+        samples, side = self._resolve(z, clock, stages, trace), sides[0]
+        resolved, margin = samples.estimate <= samples.allowed, at.SAFETY * samples.estimate
+        moved = maximum(*(abs(samples.changes[stage - tableau.SAMPLED[0]]) for stage in tableau.SPREAD))
+        far = resolved & (side * samples.values[0] > fma(moved, FAR, margin))
+        trace[at.LOOK] = at.CLEAR
+
+        def look_closer() -> None:
+            # A polynomial lies within the hull of its coefficients. A root in the step to come is worth a look too.
+            b = self._polynomial(samples, trace)
+            (ahead,) = dots([(AT_TWO, b)])
+            ahead = where(side > 0.0, ahead, inf) if directed else side * ahead
+            clear = far | (minimum(*(side * value for value in b[1:]), ahead) > margin)
+            trace[at.LOOK] = look = where(resolved, where(clear, at.CLEAR, at.DOUBTFUL), at.UNRESOLVED)
+            z[at.ATTENTION] += look
+
+        unless_all(far, look_closer)
 
     def _trace_output(self, z: Any, clock: Any, stages: Any, trace: Any, lows: Any, highs: Any) -> None:
         """Where an output is NaN, every comparison fails and it is passed over."""
-        b, estimate, allowed, fine = self._polynomial(z, clock, stages, trace)
-        margin = fma(estimate, at.SAFETY, -fine)
+        samples = self._resolve(z, clock, stages, trace)
+        b, margin = self._polynomial(samples, trace), fma(samples.estimate, at.SAFETY, -samples.fine)
         higher = maximum(*b[1:5]) + margin > maximum(b[0], b[5], highs[0])
         lower = minimum(*b[1:5]) - margin < minimum(b[0], b[5], lows[0])
-        trace[at.LOOK] = look = where(estimate > allowed, at.UNRESOLVED, where(higher | lower, at.DOUBTFUL, at.CLEAR))
+        doubt = where(higher | lower, at.DOUBTFUL, at.CLEAR)
+        trace[at.LOOK] = look = where(samples.estimate > samples.allowed, at.UNRESOLVED, doubt)
         z[at.ATTENTION] += look
 
     def _commit(self, z: Any, out: Any) -> None:

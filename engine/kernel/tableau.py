@@ -22,6 +22,7 @@ FIFTH_ORDER_ERROR, THIRD_ORDER_ERROR = DOP853.E5, DOP853.E3
 # The stages before these are too inaccurate to say anything about a guard.
 SAMPLED = range(5, 13)
 MIDDLE = 9  # at three fifths of the step
+SPREAD = (6, MIDDLE, 10, 12)  # at 1/4, 3/5, 6/7 and 1
 DEGREE = 5
 
 
