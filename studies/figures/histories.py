@@ -27,6 +27,8 @@ from saltus.studies.outcomes import count_flags, flag_codes, is_flag
 _MOST_MEMBERS = 40
 _MOST_PANELS = 16
 _MOST_EVENT_LINES = 300
+# More lines across a panel would paint it over, so they become ticks along its top.
+_MOST_FULL_LINES = 60
 
 
 def trajectories(result: Dataset, dimension: str) -> Figure:
@@ -35,7 +37,10 @@ def trajectories(result: Dataset, dimension: str) -> Figure:
     names = [name for name in names if name.startswith("trajectory_") and name != "trajectory_time"]
     alone = result.status.size == 1
     modes = [name for name in names if is_flag(result[name]) and len(flag_codes(result[name])) > 1 and alone]
-    names = [name for name in names if not is_flag(result[name])][: _MOST_PANELS - len(modes)] + modes
+    names = [name for name in names if not is_flag(result[name])]
+    if alone and len(names) + len(modes) > _MOST_PANELS:  # such as the forces at a contact that never closes
+        names = [name for name in names if result[name].min() < result[name].max()] or names
+    names = names[: _MOST_PANELS - len(modes)] + modes
     logs = [str(name) for name in result.data_vars if "event" in result[name].dims and dimension == "output_time"]
     shown = pick_members(result, shown_members(result.status, _MOST_MEMBERS, 1), names + logs)
     colours = {code: flag_colours(shown.status)[name] for name, code in flag_codes(shown.status).items()}
@@ -116,10 +121,11 @@ def _event_colours(names: DataArray) -> dict[str, str]:
 def _mark_events(figure: Figure, grid: list[Axes], member: Dataset) -> None:
     log = member.isel(event=slice(_MOST_EVENT_LINES))
     colours, codes = _event_colours(log.event_name), flag_codes(log.event_name)
+    foot = 0 if int(log.event_time.count()) <= _MOST_FULL_LINES else 0.96
     for axes in grid:
         for name, colour in colours.items():
             times = log.event_time.values[log.event_name.values == codes[name]]
-            axes.vlines(times, 0, 1, transform=axes.get_xaxis_transform(), color=colour, lw=0.8, zorder=1)
+            axes.vlines(times, foot, 1, transform=axes.get_xaxis_transform(), color=colour, lw=0.8, zorder=1)
     if colours:
         cut = int(member.event_time.count()) > _MOST_EVENT_LINES
         colour_legend(figure, colours, f"first {_MOST_EVENT_LINES} events" if cut else "event")

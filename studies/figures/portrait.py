@@ -23,7 +23,9 @@ def figures(result: Dataset) -> dict[str, Figure]:
         drawn["positions"] = _against_time(gait, list(asked["rates"]))
         drawn["phase-plane"] = _phase_plane(gait, asked["rates"])
     if asked["contacts"]:
-        drawn["normal-force"] = _against_time(gait, [contact["normal_force"] for contact in asked["contacts"]])
+        forces = [contact["normal_force"] for contact in asked["contacts"]]
+        drawn["normal-force"] = _against_time(gait, forces)
+        drawn["normal-force"].axes[0].set_ylabel(label(gait[f"trajectory_{forces[0]}"], "normal_force"))
     if rough:
         drawn["force-ratio"] = _force_ratio(gait, rough)
     if asked["clearance"]:
@@ -89,6 +91,7 @@ def _phase_plane(gait: Dataset, rates: Mapping[str, str]) -> Figure:
 
 def _force_ratio(gait: Dataset, contacts: list[dict[str, Any]]) -> Figure:
     figure, axes = _over_the_period(gait)
+    mus = {gait[f"friction_{contact['name']}"].item() for contact in contacts}
     for contact, colour in zip(contacts, PALETTE, strict=False):
         name = contact["name"]
         own = f" at {plain(name)}" * (len(contacts) > 1)
@@ -101,6 +104,6 @@ def _force_ratio(gait: Dataset, contacts: list[dict[str, Any]]) -> Figure:
             )
         mu = gait[f"friction_{name}"].item()
         for level in (mu, -mu):
-            axes.axhline(level, color=_DARK, ls="--", lw=0.9, label=f"±μ{own} = ±{mu:.4g}")
+            axes.axhline(level, color=_DARK, ls="--", lw=0.9, label=f"±μ{own * (len(mus) > 1)} = ±{mu:.4g}")
     axes.set_ylabel("tangential / normal")
     return figure
