@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 
-.PHONY: demo test test-cuda lint benchmark
+.PHONY: demo test test-cuda lint benchmark benchmark-cuda
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -40,3 +40,8 @@ lint: $(VENV)/.with-lint
 
 benchmark: $(VENV)/.with-benchmarks
 	$(VENV)/bin/python benchmarks/peers.py
+
+benchmark-cuda:
+	$(MAKE) VENV=.venv-cuda .venv-cuda/.with-benchmarks .venv-cuda/.with-cuda
+	.venv-cuda/bin/python -m pip install --quiet "jax[cuda13]"
+	.venv-cuda/bin/python benchmarks/peers.py --problems gait basin --solvers diffrax saltus --device cuda

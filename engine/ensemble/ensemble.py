@@ -124,7 +124,8 @@ class Ensemble:
         return {**values, **extra}
 
     def _pilot(self) -> float:
-        values, index = self.members.scattered(pilot.MEMBERS)
+        large = self.members.cells >= pilot.LARGE_MAP
+        values, index = self.members.scattered(pilot.MAP_MEMBERS if large else pilot.MEMBERS)
         values = self._for_kernel(values, index)
         starts = np.broadcast_to(values[" start_time"], index.shape)
 

@@ -11,6 +11,8 @@ import numpy as np
 from saltus.values.kinds import Floats
 
 MEMBERS = 16
+# In a large map the few members that live long make most of the cost, so the pilot must meet some of them.
+LARGE_MAP, MAP_MEMBERS = 100_000, 128
 # Steps that each member takes to show its time scale.
 STRETCH = 200
 # Halving down from a distant horizon would use up the stretch, so the first step is at most this, and grows by it.
@@ -47,5 +49,6 @@ def choose_step(spans: Floats, trial: Trial) -> float:
     tiled = [np.tile(column, len(candidates)) for column in (chosen, limits)]
     _, cost = trial(tiled[0], np.repeat(candidates, len(chosen)), tiled[1], 2 * int(taken.max()) + FEWEST_STEPS)
     crawl = np.minimum(limits, LONGEST_CRAWL * candidates[:, None]) / candidates[:, None]
-    totals = (cost.reshape(len(candidates), -1) + UNSEEN * crawl).sum(axis=1)
+    weights = np.where(taken[moved] >= STRETCH, 2, 1)  # these go on beyond their stretch
+    totals = (weights * cost.reshape(len(candidates), -1) + UNSEEN * crawl).sum(axis=1)
     return float(candidates[np.argmax(totals <= NEARLY * totals.min())])
