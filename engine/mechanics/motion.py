@@ -11,7 +11,7 @@ from saltus.mechanics.constraints import Constraints, Row
 from saltus.mechanics.contacts import OPEN, SLIP_SIGN, STICK, Contact, Mode, mode_name, switched
 from saltus.mechanics.impacts import MAY_SLIP, Impact, chatterjee_ruina
 from saltus.mechanics.lagrange import drift, with_rates
-from saltus.mechanics.thresholds import SLACK, SLOW, UNLOADED
+from saltus.mechanics.thresholds import SLACK, SLOW, TOUCH, UNLOADED
 
 if TYPE_CHECKING:
     from saltus.mechanics.mechanism import Mechanism
@@ -174,6 +174,12 @@ class Motion:
     def projected(self, mode: Mode) -> Reset:
         """The state moved onto the mode's constraints, so that a gap and its rate are zero to rounding."""
         return self._project(self.rows(mode), rates_too=True)
+
+    def raised(self, mode: Mode, index: int) -> Reset:
+        """The coordinates moved so that an open contact's gap grows by half of TOUCH, and the closed ones stay."""
+        rows = [*(row for row in self.rows(mode) if row.gap is not None), self.normals[index]]
+        shift, _ = self.constraints.solve(rows, [sp.S.Zero] * (len(rows) - 1) + [sp.Float(TOUCH / 2)])
+        return {q: q + change for q, change in zip(self.rates, shift, strict=True) if change != 0}
 
     def _project(self, rows: Sequence[Row], rates_too: bool) -> Reset:
         key = (tuple(rows), rates_too)

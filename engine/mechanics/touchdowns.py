@@ -40,8 +40,7 @@ class Complementary(Transitions):
                 state: value if state in self.motion.rates else self.motion.steps.choose(unsolved, state, value)
                 for state, value in self.motion.projected(target).items()
             }
-            guard, zeno = self.contacts[i].gap, self.motion.name(target)
-            yield self.change("touchdown", i, target[i], guard=guard, reset=reset, zeno=zeno)
+            yield from self.touchdown(i, target[i], reset=reset, zeno=self.motion.name(target))
 
     @staticmethod
     def _misfits(motion: Motion, mode: Mode) -> list[sp.Basic]:
@@ -75,9 +74,7 @@ class Sequential(Transitions):
         for i in self.open:
             contact = self.contacts[i]
             phase, zeno = contact.held if contact.plastic else OPEN, switched(self.mode, i, contact.held)
-            yield self.change(
-                "touchdown", i, phase, guard=contact.gap, reset=self._struck(i), zeno=self.motion.name(zeno)
-            )
+            yield from self.touchdown(i, phase, reset=self._struck(i), zeno=self.motion.name(zeno))
 
     def _struck(self, index: int) -> Reset:
         impact, alone = self.motion.impact(index), switched((OPEN,) * len(self.mode), index, self.contacts[index].held)

@@ -81,6 +81,17 @@ class Transitions:
             return sp.true
         return self.let(TOGETHER & self.above(TOUCH, self.motion.normals[index].gap))
 
+    def touchdown(self, index: int, phase: str, **fields: Any) -> Iterator[Event]:
+        """The events of an open contact's gap.
+
+        A point that is pulled away only for a moment makes a hop lower than rounding, which ends as it begins. To
+        close the contact would open it again, with no time passing. So the hop is raised until the guard can see it.
+        """
+        motion, gap = self.motion, self.contacts[index].gap
+        unseen = self.let(self._still(motion.normals[index]) & self.above(motion.gap_acceleration(self.mode, index)))
+        yield self.change("touchdown", index, phase, guard=gap, when=~unseen, **fields)
+        yield self.event("settle", guard=gap, when=unseen, reset=motion.raised(self.mode, index))
+
     def _still(self, row: Row) -> sp.Basic:
         return self.above(SPEED, abs(row.velocity))
 

@@ -122,3 +122,14 @@ def test_a_mechanism_needs_no_contacts_and_can_carry_further_states():
     spring = sl.Mechanism("spring", {x: dx}, mass=[[1]], forces={x: -y}, auxiliary={y: dx})
     result = sl.simulate(spring.model(), {"x": 1.0, "dx": 0.0, "y": 1.0}, until=2)
     assert result.x.item() == pytest.approx(np.cos(2), abs=1e-8)
+
+
+@pytest.mark.parametrize("friction", [None, 0.3])
+def test_a_pull_too_brief_for_a_visible_hop_does_not_end_the_run(friction):
+    """The body is pulled until the time `k`, and pressed from then on."""
+    floor = sl.Contact("floor", 6e-4 + 0.0058 * y, tangent=x, friction=friction)
+    push = {y: -7000 * sp.sin(1000 * (sl.time - k))}
+    model = sl.Mechanism("hop", {x: dx, y: dy}, {k: 0}, mass=sp.eye(2), forces=push, contacts=[floor]).model()
+    result = sl.simulate(model, {**REST, "y": -6e-4 / 0.0058, "k": np.logspace(-10, -4, 25)}, until=0.002)
+    assert set(labels(result.status)) == {"finished"} and "open" not in labels(result["mode"])
+    assert result.min_gap.min() > -1e-12 and result.events.max() < 6
