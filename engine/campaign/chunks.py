@@ -60,7 +60,7 @@ class Planner:
                 self.spans.appendleft((start + size, stop))
                 stop = start + size
             self.remaining -= stop - start
-            stride = max(FIRST_CHUNK, 2 * CALL_SECONDS * self._speed)
+            stride = self.fixed or max(FIRST_CHUNK, 2 * CALL_SECONDS * self._speed)
             return Chunk(start, stop, self._whole_blocks(min(stride, self.longest_stride)))
 
     def learn(self, chunk: Chunk, seconds: float) -> None:

@@ -123,7 +123,8 @@ class _Run:
     def __init__(self, task: Task, member_bytes: int, options: RunOptions) -> None:
         self.task, self.options, self.member_bytes = task, options, member_bytes
         self.block = task.plan.block if task.plan else 1
-        call = _GPU_CALL_BYTES if task.ensemble.settings.device == "cuda" else _CALL_BYTES
+        self.on_gpu = task.ensemble.settings.device == "cuda"
+        call = _GPU_CALL_BYTES if self.on_gpu else _CALL_BYTES
         self.stride = max(call // member_bytes, min(2 * FEWEST_MEMBERS, _LARGEST_CALL_BYTES // member_bytes), 1)
         self.threads = min(options.threads or default_threads(), -(-task.ensemble.size // FEWEST_MEMBERS))
 
@@ -142,7 +143,7 @@ class _Run:
             block=self.block,
             longest_stride=self.stride,
             longest=total if self.task.plan else largest,
-            fixed=options.chunk_size,
+            fixed=options.chunk_size or (self.stride if self.on_gpu else None),
             ageing=travels,
         )
 

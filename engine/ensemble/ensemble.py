@@ -16,6 +16,7 @@ from saltus.ensemble.assignment import Assignment, by_name
 from saltus.ensemble.columns import Columns, read_columns
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError, suggest
+from saltus.kernel import cuda
 from saltus.kernel import layout as at
 from saltus.kernel.chunk import Chunk, Orders
 from saltus.kernel.cpu import run_chunk
@@ -91,13 +92,11 @@ class Ensemble:
 
     def run_values(self, values: Mapping[str, Any], index: Any, interrupt: threading.Event | None = None) -> Columns:
         """Run members whose numbers are all given, unchecked, as a solver does. `index` selects their random draws."""
-        chunk = Chunk(self.program, self.orders, len(index), self._for_kernel(values, index))
+        contents = self.program, self.orders, len(index), self._for_kernel(values, index)
         if self.settings.device == "cuda" and len(index):
-            from saltus.kernel import cuda
-
-            cuda.run_chunk(chunk)
+            cuda.run_chunk(chunk := Chunk(*contents, allocate=cuda.host_heap))
         else:
-            self.lane_steps += run_chunk(chunk, interrupt)
+            self.lane_steps += run_chunk(chunk := Chunk(*contents), interrupt)
         return read_columns(chunk, values)
 
     def _for_kernel(self, values: Mapping[str, Any], index: Any) -> dict[str, Any]:

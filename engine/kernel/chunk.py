@@ -1,6 +1,6 @@
 """A chunk of members, laid out for a driver: what goes in, and views of what comes out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
@@ -54,7 +54,14 @@ class Chunk:
     a leading space, as no name has), and each signal's first parameter for the table that a member follows.
     """
 
-    def __init__(self, program: Program, orders: Orders, count: int, values: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        program: Program,
+        orders: Orders,
+        count: int,
+        values: Mapping[str, Any],
+        allocate: Callable[[int], Any] = np.empty,
+    ) -> None:
         layout, rows, (modes, events) = program.layout, program.layout.rows, program.tables
         row_of = {" step": at.STEP} | {name: rows.parameters + i for i, name in enumerate(program.parameters)}
         drawn = {source.parameter for source in orders.sources}
@@ -93,7 +100,7 @@ class Chunk:
             "kept": (count, orders.keep, at.KEPT_COORDINATES + layout.coordinates),
         }
         places_in_heap, size = _places({name: int(np.prod(shape)) for name, shape in shapes.items()})
-        heap = np.empty(size)
+        heap = allocate(size)
         self.parts = {name: np.ndarray(shape, float, heap, 8 * places_in_heap[name]) for name, shape in shapes.items()}
         self.parts["tables"][:], self.parts["times"][:] = np.concatenate([[], *tables]), orders.times
         self.parts["varying_rows"][:], heap[places_in_heap["log"] :] = varying, np.nan

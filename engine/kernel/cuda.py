@@ -3,6 +3,7 @@
 import itertools
 import sys
 import threading
+from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -83,6 +84,21 @@ def _stream() -> Any:
     return _THREAD.stream
 
 
+def _kept(name: str, length: int, allocate: Callable[[int], Any]) -> Any:
+    """This thread's buffer of that name. Freeing a GPU's memory would make every stream wait, so buffers are reused."""
+    if len(vars(_THREAD).get(name, ())) < length:
+        setattr(_THREAD, name, allocate(length))
+    return getattr(_THREAD, name)[:length]
+
+
+def host_heap(length: int) -> Any:
+    """Pinned memory for a chunk, which a GPU copies at full speed. It is this thread's until its next chunk."""
+    _stream()
+    from numba import cuda
+
+    return _kept("pinned", length, cuda.pinned_array)
+
+
 def run_chunk(chunk: Chunk) -> None:
     """Fill in the chunk's results."""
     stream = _stream()
@@ -90,21 +106,27 @@ def run_chunk(chunk: Chunk) -> None:
 
     from saltus.kernel.cuda_driver import SIMULATED, THREADS
 
+    def upload(name: str, array: Any) -> Any:
+        array = np.resize(array, max(len(array), 1))  # CUDA has no empty arrays
+        on_device = _kept(name, len(array), lambda length: cuda.device_array(length, array.dtype))
+        on_device.copy_to_device(array, stream=stream)
+        return on_device
+
     program, job = chunk.program, chunk.job
     resident = 1 if SIMULATED else WARPS_AT_ONCE * cuda.get_current_device().MULTIPROCESSOR_COUNT
     blocks = min(resident, -(-int(job.plan.members) // THREADS))
     finals, histories = int(job.plan.finals), int(job.plan.log)
-    heap = cuda.device_array(len(job.heap), stream=stream)
+    heap = _kept("heap", len(job.heap), cuda.device_array)
     for part in (slice(finals), slice(histories, None)):
         if len(job.heap[part]):
             heap[part].copy_to_device(job.heap[part], stream=stream)
-    # CUDA has no empty arrays.
-    tables = [np.resize(table, max(len(table), 1)) for table in (chunk.plan, job.modes, job.events, job.sources)]
+    tables = {"plan": chunk.plan, "modes": job.modes, "events": job.events, "sources": job.sources}
+    given, rows = [upload(*table) for table in tables.items()], upload("rows", chunk.rows)
     while True:
-        small = [*tables, chunk.rows, np.zeros(1, np.int64), np.zeros(len(program.code), np.int64)]
-        *given, rows, started, missing = (cuda.to_device(array, stream=stream) for array in small)
+        started, missing = upload("started", np.zeros(1, np.int64)), upload("missing", np.zeros_like(program.code))
         _kernel(program, chunk.notes)[blocks, THREADS, stream](*given, heap, rows, started, missing)
         heap[finals:].copy_to_host(job.heap[finals:], stream=stream)
+        stream.synchronize()
         wanted = missing.copy_to_host(stream=stream)
         stream.synchronize()
         if not wanted.any():
