@@ -22,7 +22,7 @@ SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
 # A block is one warp, so that its vote costs nothing. The simulator pays for each thread.
 THREADS = 2 if SIMULATED else 32
 # Threads that must be waiting before the warp turns to their instants.
-QUORUM = max(1, 3 * THREADS // 4)
+QUORUM = max(1, 5 * THREADS // 8)
 MEMBER = at.MEMBER
 
 Tasks = Mapping[int, Callable[[Any], None]]
