@@ -24,7 +24,8 @@ test: $(VENV)/.with-test
 
 # numba-cuda is large, so it has an environment of its own. With a GPU, use SIMULATE=0.
 SIMULATE ?= 1
-CUDA_TESTS := tests/engine/test_event_cases.py tests/models/test_compass_biped.py::test_every_reference_walk
+CUDA_TESTS := tests/engine/test_event_cases.py tests/engine/test_device_inputs.py \
+	tests/models/test_compass_biped.py::test_every_reference_walk
 test-cuda:
 	$(MAKE) VENV=.venv-cuda .venv-cuda/.with-test .venv-cuda/.with-cuda
 	NUMBA_ENABLE_CUDASIM=$(SIMULATE) .venv-cuda/bin/python -m pytest -q -n auto --maxprocesses 4 --device cuda $(CUDA_TESTS)

@@ -34,7 +34,7 @@ def shipped_model(problem: Problem) -> saltus.Model:
 
 class Saltus(Solver):
     tolerances = tuple(10 ** (-rung / 4) for rung in range(16, 53))
-    patience = 1  # a looser step can be slower, if members then halve it
+    patience = 4  # the cost falls in stairs, and a looser step can be slower if members then halve it
     model_for = staticmethod(shipped_model)
 
     def __init__(self, problem: Problem, options: Namespace) -> None:

@@ -6,7 +6,7 @@ coefficients. Steps stop at the knots, so the flow is smooth within every step.
 
 from math import cos, floor, inf, log, pi, sqrt
 
-from numpy import uint64
+from numpy import int64, uint64
 
 from saltus.kernel import layout as at
 from saltus.kernel.common import given, window
@@ -28,14 +28,14 @@ def _mix(word: uint64) -> uint64:
 
 
 @logic
-def _uniform(stream: uint64, counter: int) -> float:
+def _uniform(stream: uint64, counter: int | int64) -> float:
     """A number in (0, 1) that depends on the stream and the counter alone. Counters may be negative."""
     word = _mix(stream + uint64(counter + (1 << 62)) * uint64(0x9E3779B97F4A7C15))
     return (float(word >> uint64(12)) + 0.5) * 2.0**-52
 
 
 @rare
-def _normal(stream: uint64, counter: int) -> float:
+def _normal(stream: uint64, counter: int | int64) -> float:
     return sqrt(-2.0 * log(_uniform(stream, 2 * counter))) * cos(2.0 * pi * _uniform(stream, 2 * counter + 1))
 
 
@@ -99,7 +99,7 @@ def _hold_noise(z: Lane, me: Member, job: Job, index: int, time: float) -> float
     source, stream = job.sources[index], _stream(me, job, index)
     # Knots start at a random phase, which makes the ensemble's statistics the same at every time.
     phase, spacing = _uniform(_mix(stream), 0), source.spacing
-    knot = floor(time / spacing - phase)
+    knot = int64(floor(time / spacing - phase))  # on CUDA, floor gives a float
     knot += (knot + 1 + phase) * spacing <= time
     a, b, c, d = _normal(stream, knot), _normal(stream, knot + 1), _normal(stream, knot + 2), _normal(stream, knot + 3)
     size = source.std / (6.0 * sqrt(SPLINE_VARIANCE))
