@@ -45,4 +45,4 @@ benchmark: $(VENV)/.with-benchmarks
 benchmark-cuda:
 	$(MAKE) VENV=.venv-cuda .venv-cuda/.with-benchmarks .venv-cuda/.with-cuda
 	.venv-cuda/bin/python -m pip install --quiet "jax[cuda13]"
-	.venv-cuda/bin/python benchmarks/peers.py --problems gait basin --solvers diffrax saltus --device cuda
+	.venv-cuda/bin/python benchmarks/peers.py --problems gait basin --solvers diffrax saltus --device cuda --members 2000000
