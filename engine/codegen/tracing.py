@@ -82,7 +82,7 @@ def over_lanes(phase: Phase, *rows: Any, registers: int = 1) -> None:
 
 
 def unless_all(condition: Value, work: Callable[[], None]) -> None:
-    """Skip work that the lanes in hand can all do without. It must change nothing for a lane where `condition` holds."""
+    """Skip work where `condition` holds for all the lanes in hand. It must change nothing for a lane where it does."""
     if not isinstance(condition, Lanes):
         return None if condition else work()
     builder, bits = condition.tracer.builder, ir.IntType(condition.tracer.width)
