@@ -102,7 +102,7 @@ def _hold_noise(z: Lane, me: Member, job: Job, index: int, time: float) -> float
     knot = int64(floor(time / spacing - phase))  # on CUDA, floor gives a float
     knot += (knot + 1 + phase) * spacing <= time
     a, b, c, d = _normal(stream, knot), _normal(stream, knot + 1), _normal(stream, knot + 2), _normal(stream, knot + 3)
-    size = source.std / (6.0 * sqrt(SPLINE_VARIANCE))
+    size = source.strength / (6.0 * sqrt(SPLINE_VARIANCE))
     z[source.row] = (knot + phase) * spacing
     z[source.row + 1] = size * (a + 4.0 * b + c)
     z[source.row + 2] = size * 3.0 * (c - a) / spacing

@@ -109,7 +109,7 @@ MODE = record("first_event first_guarded end_event guard_count directed_count st
 # are one event in several modes. `stoppable` says that the reset can change the guard's rate.
 EVENT = record("next_guarded name target status zeno resets slot group directed stoppable")
 # Something that rewrites parameter rows during a run. A signal's table is named in `starts`, from `column` on.
-SOURCE = record("kind row column table length event", "std spacing", "key")
+SOURCE = record("kind row column table length event", "strength spacing", "key")
 MEMBER = record(
     # Where it is, and what it has done.
     "index mode event events crossings samples "

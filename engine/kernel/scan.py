@@ -35,15 +35,18 @@ def _weak_near_zero(b: Quintic, doubt: float) -> bool:
 
 
 @logic
-def first_crossing(z: Lane, job: Job, slot: int, directed: bool, band: float, at_floor: bool) -> tuple[float, float]:
+def first_crossing(
+    z: Lane, job: Job, slot: int, directed: bool, noise: float, band: float, at_floor: bool
+) -> tuple[float, float]:
     """The share of the step at which a guard first crosses so as to fire, and its side before that.
 
     With no such crossing, the side is the one at the step's end. A guard's side is the sign that it had when it was
     last outside `band`, or 0 if it has yet to leave. The share is 0 if it never leaves the band before it crosses,
-    and above 1 if the crossing is foreseen in the step to come.
+    and above 1 if the crossing is foreseen in the step to come. `noise` is the band without the guard's motion,
+    which across a pole would excuse any misfit.
     """
     row, b, side = trace_row(job, slot), _coefficients(z, job, slot), z[job.plan.sides + slot]
-    if z[row + at.LOOK] == at.UNRESOLVED and not z[row + at.ESTIMATE] <= band:
+    if z[row + at.LOOK] == at.UNRESOLVED and not z[row + at.ESTIMATE] <= (band if b[0] * b[5] > 0.0 else noise):
         return _across_discontinuity(b, z[row + at.MIDDLE], side, directed, band) if at_floor else (UNSURE, side)
 
     doubt = at.SAFETY * z[row + at.ESTIMATE] + at.ROUNDING * (abs(b[2] - b[0]) + abs(b[5] - b[0]))
@@ -97,6 +100,8 @@ def _across_discontinuity(b: Quintic, middle: float, side: float, directed: bool
     if abs(end) <= band:
         return NOWHERE, side
     pole = abs(middle) > 1.01 * abs(start if middle * start > 0.0 else end) + band
+    # A step of one or two units in the last place has no middle to show it. Only a pole is that large on both sides.
+    pole |= min(abs(start), abs(end)) > 1e8 * max(1.0, band / at.ROUNDING)
     if side * end < 0.0 and not pole and is_armed(side, directed):
         return 1.0, side
     return NOWHERE, 1.0 if end > 0.0 else -1.0

@@ -35,8 +35,9 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
             # The band takes in the guard's own motion within the rounding of the time.
             rate = notes[plan.note_rates + slot] if fresh else 0.0
             chord = 0.0 if at_floor else abs(z[row + at.END] - z[plan.watched + slot]) / (16.0 * duration)
-            band = notes[plan.note_bands + slot] + max(abs(rate), chord) * coincident
-            share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor)
+            noise = notes[plan.note_bands + slot]
+            band = noise + max(abs(rate), chord) * coincident
+            share, side = first_crossing(z, job, slot, is_directed(me, job, slot), noise, band, at_floor)
             slope = 5.0 * (z[row] - z[plan.watched + slot])
             if share == 0.0 and side * rate * duration > max(2.0 * side * slope, band) and not at_floor:
                 share = UNSURE  # the polynomial has missed how the guard set out

@@ -240,3 +240,10 @@ def test_a_ball_driven_into_a_wedge_comes_out_again(flags):
     member = log(model, {"x": 1, "y": 0.3, "v": -1, "a": -0.3}, 2)
     assert (flags(member.status), member.events) == (["finished"], 3)
     assert 0 < member.y < math.sqrt(3) * member.x
+
+
+def test_a_pole_is_no_root_wherever_the_steps_fall(flags):
+    model = watch({x: 0}, sp.tan(t) - 1)
+    for step in np.linspace(0.02, 2, 12):
+        result = sl.simulate(model, {"x": 0}, start_time=np.linspace(0.8, 1.5, 3000), until=3, step=step)
+        assert (set(flags(result.status)), int(result.events.max())) == ({"finished"}, 0)
