@@ -2,31 +2,29 @@
 
     python benchmarks/peers.py
     python benchmarks/peers.py --problems gait basin --solvers diffrax saltus --device cuda --members 1000000
+    python benchmarks/peers.py --solvers heyoka saltus --no-avx512
 
 Errors are measured against SciPy's DOP853 at its tightest tolerance. Ratios are taken to the time spent inside
-heyoka's own calls, so they owe nothing to the Python that drives it.
+heyoka's own calls, so they owe nothing to the Python that drives it. Saltus is shown at its best `tolerance` alone,
+and with `step` tuned too, as heyoka's order and batch size are.
 """
 
 import argparse
 import importlib
+import math
 import os
 import sys
 
-# Each solver's row, module and class, and the problems that it sits out.
+# Each solver's column, module and class.
 SOLVERS = {
-    "heyoka-inside": ("heyoka, inside its calls", "heyoka_solver", "HeyokaInside", ()),
-    "heyoka": ("heyoka, with its Python driver", "heyoka_solver", "Heyoka", ()),
-    "diffrax": ("diffrax", "diffrax_solver", "Diffrax", ("stick-slip",)),
-    "scipy": ("SciPy", "scipy_solver", "SciPy", ("stick-slip",)),
-    "saltus": ("Saltus", "saltus_solver", "Saltus", ()),
-    "saltus-hand": (
-        "Saltus, hand-derived biped",
-        "saltus_solver",
-        "SaltusByHand",
-        ("walker", "oscillator", "stick-slip"),
-    ),
+    "heyoka-inside": ("heyoka", "heyoka_solver", "HeyokaInside"),
+    "heyoka": ("heyoka with Python", "heyoka_solver", "Heyoka"),
+    "diffrax": ("diffrax", "diffrax_solver", "Diffrax"),
+    "scipy": ("SciPy", "scipy_solver", "SciPy"),
+    "saltus": ("Saltus", "saltus_solver", "Saltus"),
+    "saltus-hand": ("Saltus, hand-derived", "saltus_solver", "SaltusByHand"),
 }
-BASELINE = "heyoka-inside"
+BASELINE, UNTUNED, FLOW = "heyoka", "Saltus, tolerance alone", "heyoka, flow alone"
 # A start within the error of a basin's edge may end either way, and a solver that looks at its guards only at the
 # ends of steps misses brief crossings. More disagreement than this means that the solvers do different work.
 LEAST_AGREEMENT = 0.99
@@ -35,13 +33,17 @@ SECONDS_A_SOLVER = 3  # a solver that has been timed for this long sits out furt
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    problems = ["gait", "basin", "walker", "oscillator", "stick-slip"]
-    parser.add_argument("--problems", nargs="+", choices=problems, default=problems)
-    solvers = [name for name in SOLVERS if name != BASELINE]
+    parser.add_argument("--problems", nargs="+", help="names from problems.py; all by default")
+    solvers = [name for name in SOLVERS if not name.endswith("-inside")]
     parser.add_argument("--solvers", nargs="+", choices=solvers, default=solvers)
-    parser.add_argument("--repeats", type=int, default=5, help="timed runs, interleaved; the best counts")
+    parser.add_argument("--repeats", type=int, default=3, help="further timed runs, interleaved; the best counts")
     parser.add_argument("--members", type=int, help="members for diffrax and Saltus")
     parser.add_argument("--diffrax-block", type=int, help="members in one vmap")
+    parser.add_argument(
+        "--no-avx512",
+        action="store_true",
+        help="compile Saltus and diffrax without AVX-512. heyoka has no such switch, and only stops preferring it",
+    )
     parser.add_argument(
         "--device",
         choices=["cpu", "cuda"],
@@ -59,62 +61,86 @@ def use_one_core() -> None:
     os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
 
 
-def compare(problem, options: argparse.Namespace) -> bool:
-    """Print one problem's table. False if a solver misses the error, or disagrees about outcomes."""
-    from solvers.scipy_solver import SciPy
-    from tuning import tune
+def switch_off_avx512() -> None:
+    """Also before the imports. LLVM keeps the processor's tuning, and drops the features that are negated."""
+    from llvmlite.binding import get_host_cpu_features
 
-    print(f"\n{problem.title}", flush=True)
-    reference = SciPy(problem, options).reference()
-    solvers, trials = {}, {}
-    for name, (label, module, kind, skipped) in SOLVERS.items():
-        if name.removesuffix("-inside") in options.solvers and problem.name not in skipped:
-            solvers[name] = getattr(importlib.import_module(f"solvers.{module}"), kind)(problem, options)
-            if trial := tune(solvers[name], problem, reference):
-                trials[name] = trial
-            else:
-                print(f"  {label} meets the error at no tolerance")
+    features = get_host_cpu_features()
+    features.update({name: False for name in features if name.startswith(("avx512", "avx10"))})
+    os.environ["NUMBA_CPU_FEATURES"] = features.flatten()
+    os.environ["XLA_FLAGS"] = f"--xla_cpu_max_isa=AVX2 {os.environ.get('XLA_FLAGS', '')}"
+
+
+def takes_part(name: str, problem) -> bool:
+    """diffrax and SciPy are timed on models with one mode, and the hand-derived Saltus on the sticking biped."""
+    from solvers.system import system_of
+
+    one_mode = len(system_of(problem).modes) == 1
+    return {"diffrax": one_mode, "scipy": one_mode, "saltus-hand": one_mode and problem.by_hand}.get(name, True)
+
+
+def compare(problem, options: argparse.Namespace) -> tuple[dict[str, float], bool]:
+    """Each column's seconds a stride, and whether all solvers met the error and agreed about outcomes."""
+    from solvers.scipy_solver import SciPy
+    from tuning import Tuner
+
+    print(f"\n{problem.title} ({problem.name})", flush=True)
+    reference = SciPy(problem, options, compiled=False).reference()
+    entries, met = {}, True
+    for name, (label, module, kind) in SOLVERS.items():
+        if name.removesuffix("-inside") not in options.solvers or not takes_part(name, problem):
+            continue
+        solver = getattr(importlib.import_module(f"solvers.{module}"), kind)(problem, options)
+        tuner = Tuner(solver, problem, reference)
+        inside = entries[BASELINE][1] if name == "heyoka" and BASELINE in entries else None
+        if not (trial := tuner.attempt(inside.tolerance, inside.settings) if inside else tuner.by_tolerance()):
+            print(f"  {label} meets the error at no tolerance")
+            met = False
+            continue
+        if name == "saltus":
+            entries[UNTUNED] = solver, trial
+        entries[label] = solver, tuner.by_step(trial) if name.startswith("saltus") else tuner.climb(trial)
 
     flows = []
     for repeat in range(options.repeats):
-        for name, trial in trials.items():
+        for label, (solver, trial) in entries.items():
             if repeat == 0 or trial.seconds < SECONDS_A_SOLVER:
-                trial.repeat(solvers[name])
-                if name == BASELINE:
-                    flows.append(solvers[name].flow_alone(trial.tolerance, **trial.settings))
-    agreed = report(problem, solvers, trials, reference, min(flows, default=None))
-    return agreed and len(trials) == len(solvers)
+                trial.repeat(solver)
+                if label == BASELINE:
+                    flows.append(solver.flow_alone(trial.tolerance, **trial.settings) / trial.runs[0].outcome.strides)
+    costs = {label: trial.cost for label, (_, trial) in entries.items()} | ({FLOW: min(flows)} if flows else {})
+    return costs, report(entries, reference) and met
 
 
-def report(problem, solvers: dict, trials: dict, reference, flow_seconds: float | None) -> bool:
+def report(entries: dict, reference) -> bool:
     """Outcomes are compared with the reference on its members, and with heyoka's on the many more that both ran."""
-    baseline, agreed = trials.get(BASELINE), True
-
-    def row(label: str, cost: float, error: str = "", agreement: str = "", settings: str = "") -> None:
-        ratio = f"{baseline.cost / cost:.3g}" if baseline else ""
-        print(f"  {label:31}{error:>8}{cost * 1e9:>13,.1f}{ratio:>10}  {agreement:18}{settings}".rstrip())
-
-    print(f"  {'':31}{'error':>8}{'ns a stride':>13}{'x heyoka':>10}  {'outcomes agree':18}settings")
-    for name, trial in trials.items():
-        outcome = trial.runs[0].outcome
-        other = reference if name in (BASELINE, "scipy") or not baseline else baseline.runs[0].outcome
-        same = outcome.agrees_with(other)
+    agreed = True
+    print(f"  {'':25}{'error':>8}{'ns a stride':>13}  {'outcomes agree':18}settings")
+    for label, (solver, trial) in entries.items():
+        outcome, on_its_own = trial.runs[0].outcome, label in (BASELINE, "SciPy") or BASELINE not in entries
+        same = outcome.agrees_with(reference if on_its_own else entries[BASELINE][1].runs[0].outcome)
         agreed &= min(same.mean(), outcome.agrees_with(reference).mean()) >= LEAST_AGREEMENT
-        settings = f"{solvers[name].describe(trial.tolerance, **trial.settings)}; {solvers[name].members:,} members"
-        row(SOLVERS[name][0], trial.cost, f"{trial.error:.1e}", f"{same.sum()} of {len(same)}", settings)
-        if name == BASELINE and flow_seconds:
-            row("heyoka, the flow alone", flow_seconds / outcome.strides, settings="as many steps, with no guards")
-
-    for name in ("saltus", "saltus-hand") if baseline else ():
-        if name in trials:
-            ratio = baseline.cost / trials[name].cost
-            print(f"  {SOLVERS[name][0]}: {ratio:.2f} x heyoka; the target is at least {problem.target} x")
-    if {"saltus", "saltus-hand"} <= trials.keys():
-        ratio = trials["saltus"].cost / trials["saltus-hand"].cost
-        print(f"  The generated biped takes {ratio:.2f} x the hand-derived one's time; the target is at most 1.2 x")
+        settings = f"{solver.describe(trial.tolerance, **trial.settings)}; {solver.members:,} members"
+        print(f"  {label:25}{trial.error:8.1e}{trial.cost * 1e9:13,.1f}  {f'{same.sum()} of {len(same)}':18}{settings}")
     if not agreed:
         print("  The solvers disagree about outcomes, so their times do not compare.")
     return agreed
+
+
+def tabulate(results: dict) -> None:
+    """A problem that runs to a set time has one stride a member."""
+    labels = ["Saltus", UNTUNED, "Saltus, hand-derived", BASELINE, FLOW, "heyoka with Python", "diffrax", "SciPy"]
+    labels = [label for label in labels if any(label in costs for costs, _ in results.values())]
+    rows = [["ns", "For each", *labels, "Saltus over heyoka", "With tolerance alone", "Aim"]]
+    rows.append(["---"] * len(rows[0]))
+    for problem, (costs, sound) in results.items():
+        times = [costs.get(label, math.nan) * 1e9 for label in labels]
+        ratios = [costs.get(BASELINE, math.nan) / costs.get(label, math.nan) for label in ("Saltus", UNTUNED)]
+        rows.append([problem.title, "member" if problem.until else "stride"])
+        rows[-1] += ["" if math.isnan(ns) else f"{float(f'{ns:.3g}'):,.0f}" for ns in times]
+        rows[-1] += [f"{ratio:.1f}×" if sound and not math.isnan(ratio) else "" for ratio in ratios]
+        rows[-1].append(f"{problem.target}×")
+    print("", *(f"| {' | '.join(row)} |" for row in rows), sep="\n")
 
 
 def main() -> None:
@@ -123,10 +149,15 @@ def main() -> None:
         use_one_core()
     else:
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # JAX would otherwise take most of the GPU's memory
+    if options.no_avx512:
+        switch_off_avx512()
     from problems import PROBLEMS
 
-    sound = [compare(PROBLEMS[name], options) for name in options.problems]
-    sys.exit(0 if all(sound) else 1)
+    if unknown := set(options.problems or ()) - PROBLEMS.keys():
+        sys.exit(f"There is no problem {min(unknown)!r}. Choose from {', '.join(PROBLEMS)}.")
+    results = {PROBLEMS[name]: compare(PROBLEMS[name], options) for name in options.problems or PROBLEMS}
+    tabulate(results)
+    sys.exit(0 if all(sound for _, sound in results.values()) else 1)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,17 @@
 """The benchmark problems, and how a solver's answer to one is judged."""
 
+import dataclasses
+import functools
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+import sympy as sp
 from hand_biped import GAIT, hand_biped
-from hand_models import hand_impact_oscillator, hand_simplest_walker, hand_sliding_biped
+from hand_models import hand_plank, hand_rod, hand_sliding_biped
 
-from saltus import Model
+from saltus import Model, Section, models, time
 
 TARGET_ERROR = 1e-8
 GAITS_BY_FRICTION = {
@@ -40,28 +44,45 @@ class Outcome:
 class Problem:
     """Starts drawn uniformly from `box`, and followed for `crossings`. The first `checked` have a reference.
 
+    With `until`, a member runs to that time, which counts as its one stride. `fixed` holds the numbers and the inputs'
+    laws that all members share. Saltus runs the `shipped` model; so do the peers, unless there is one `by_hand`.
     `target` is how many times faster than heyoka Saltus aims to be.
     """
 
     name: str
     title: str
-    model: Callable[[], Model]
+    shipped: Callable[[], Model]
     box: Mapping[str, tuple[float, float]]
-    target: float
+    fixed: Mapping[str, float | sp.Expr] = field(default_factory=dict)
+    by_hand: Callable[[], Model] | None = None
+    target: float = 3
     crossings: int = 10
+    until: float | None = None
     checked: int = 64
     basin: bool = False
 
+    def __post_init__(self) -> None:
+        if self.until:
+            object.__setattr__(self, "crossings", 1)
+
+    def model(self) -> Model:
+        """As the peers get it."""
+        model = (self.by_hand or self.shipped)()
+        if not self.until:
+            return model
+        section = model.section or Section(period=1)
+        return model.replace(section=dataclasses.replace(section, period=self.until))
+
     def share(self, members: int) -> int:
-        """A basin sweep takes four times the members: most end early, and the last survivors leave lanes empty."""
-        return 4 * members if self.basin else members
+        """Short runs take four times the members, or the last of them would leave the lanes empty for too long."""
+        return 4 * members if self.basin or self.until else members
 
     def starts(self, members: int) -> dict[str, np.ndarray]:
         """Member i is the same however many are asked for."""
         low, high = np.transpose(list(self.box.values()))
         drawn = np.random.default_rng(1).uniform(low, high, (members, len(low)))
         starts = dict(zip(self.box, drawn.T, strict=True))
-        if "mu" in starts:  # the gait moves with friction, and the starts move with it
+        if self.box is SLIPPERY:  # the gait moves with friction, and the starts move with it
             for name, gaits in zip(GAIT, np.transpose(list(GAITS_BY_FRICTION.values())), strict=True):
                 starts[name] += np.polyval(np.polyfit(list(GAITS_BY_FRICTION), gaits, 2), starts["mu"]) - GAIT[name]
         return starts
@@ -86,20 +107,92 @@ BASIN_BOX = {"theta": (-0.25, -0.1), "dtheta1": (0.5, 1.2), "dtheta2": (-1.5, 0.
 NEAR_WALKER_GAIT = around({"theta": 0.200310900544, "dtheta": -0.199832473005}, 0.0005, 0.0005)
 NEAR_IMPACTING_ORBIT = around({"x": -2.6, "v": 2.5}, 0.1, 0.1)
 SLIPPERY = {**NEAR_GAIT, "mu": (0.13, 0.2)}
+# Those of the shipped studies: the wheel's basins, and two standard deviations of the plank's landings.
+WHEEL_BOX = {"omega": (-8, 4), "gamma": (0.01, 0.2)}
+LANDINGS = around({"x": 1.05, "y": 0.35, "theta": 0}, 0.04, 0.04, 0.2)
+AT_REST = dict.fromkeys(["phi", "dx", "dy", "dtheta", "dphi"], 0.0)
+amplitude, frequency, thrust, ramp, decay, z = sp.symbols("amplitude frequency thrust ramp decay z")
 
+
+@functools.cache
+def biped_that_ends_at_slip() -> Model:
+    """The shipped biped, with the events that start a slide turned into the ending `slip`."""
+    model = models.compass_biped()
+    sliding = {mode for contact in model.metadata["contacts"] for mode in contact["slip_modes"]}
+    ending = {"name": "slip", "terminal": True, "target": ""}
+    return model.replace(events=[dataclasses.replace(e, **ending) if e.target in sliding else e for e in model.events])
+
+
+# No peer can pass an accumulation of events, so the ball, the wheel and the block stop or stay short of theirs.
 PROBLEMS = {
     problem.name: problem
     for problem in (
-        Problem("gait", "Compass biped near its gait, ten strides", hand_biped, NEAR_GAIT, target=5),
-        Problem("basin", "Compass biped, basin sweep, up to 50 strides", hand_biped, BASIN_BOX, 5, 50, 256, basin=True),
-        Problem("walker", "Simplest walker near its gait, ten strides", hand_simplest_walker, NEAR_WALKER_GAIT, 4),
-        Problem("oscillator", "Impact oscillator, ten periods", hand_impact_oscillator, NEAR_IMPACTING_ORBIT, 4),
+        Problem("gait", "Biped near its gait", models.compass_biped, NEAR_GAIT, by_hand=hand_biped, target=5),
+        Problem(
+            "basin",
+            "Biped, wide basin sweep",
+            biped_that_ends_at_slip,
+            BASIN_BOX,
+            by_hand=hand_biped,
+            target=5,
+            crossings=50,
+            checked=256,
+            basin=True,
+        ),
         Problem(
             "stick-slip",
-            "Compass biped that sticks and slips, mu from 0.13 to 0.2, ten strides",
-            hand_sliding_biped,
+            "Biped that sticks and slips",
+            models.compass_biped,
             SLIPPERY,
+            by_hand=hand_sliding_biped,
             target=4,
+        ),
+        Problem("walker", "Simplest walker", models.simplest_walker, NEAR_WALKER_GAIT, target=4),
+        Problem(
+            "oscillator",
+            "Impact oscillator",
+            models.impact_oscillator,
+            NEAR_IMPACTING_ORBIT,
+            {"omega": 2.0, "sigma": 0.0},  # it settles to one impact a period
+            target=4,
+        ),
+        Problem("wheel", "Rimless wheel, rolling or rocking", models.rimless_wheel, WHEEL_BOX),
+        Problem("runner", "Spring-loaded pendulum", models.spring_loaded_pendulum, {"y": (0.87, 0.91)}),
+        Problem("ball", "Bouncing ball", models.bouncing_ball, {"y": (1, 2), "e": (0.8, 0.95)}, {"v": 0.0}, until=3.5),
+        Problem(
+            "submersive",
+            "Submersive ball under random controls",
+            models.submersive_ball,
+            {"x": (0.4, 0.6), "thrust": (-0.3, 0.3), "ramp": (-0.1, 0.1), "decay": (0.5, 1.5)},
+            {"y": 0.0, "z": 1.0, "u": thrust + ramp * time, "v": -decay * z},
+            until=5,
+        ),
+        Problem(
+            "block",
+            "Rocking block, shaken at 1 to 3 Hz",
+            models.rocking_block,
+            {"amplitude": (3, 6), "frequency": (2 * math.pi, 6 * math.pi)},
+            {"theta": 0.0, "omega": 0.0, "acceleration": amplitude * sp.sin(frequency * time)},
+            until=3,
+        ),
+        Problem(
+            "rod",
+            "Painlevé's rod, sliding until it falls",
+            models.painleve_rod,
+            {"theta": (0.5, 1.4), "dx": (-2, 2), "mu": (0.1, 2)},
+            dict.fromkeys(["x", "y", "dy", "dtheta"], 0.0),
+            hand_rod,
+            until=3,
+        ),
+        Problem("plank", "Box dropped on the plank", models.plank_and_box, LANDINGS, AT_REST, hand_plank, until=0.6),
+        Problem(
+            "manoeuvre",
+            "Box landed under control",
+            models.plank_manoeuvre,
+            LANDINGS,
+            AT_REST,
+            functools.partial(hand_plank, controlled=True),
+            until=0.6,
         ),
     )
 }

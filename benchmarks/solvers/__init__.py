@@ -1,6 +1,6 @@
 """One module a solver, behind one interface."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from problems import Outcome
@@ -19,11 +19,14 @@ class Solver:
     # From loose to tight, four rungs a decade: at order eight, neighbours differ by 7% in step.
     tolerances: Sequence[float] = tuple(10 ** (-rung / 4) for rung in range(24, 53))
     patience = 0  # how many tighter rungs in a row may be slower, before the search for a faster one stops
-    variants: Sequence[Mapping[str, object]] = ()  # further settings, each kept if it is faster
     note = ""
 
     def run(self, members: int, tolerance: float, **settings) -> Run:
         raise NotImplementedError
 
+    def neighbours(self, tolerance: float, settings: dict) -> list[tuple[float, dict]]:
+        """Further settings to try from these."""
+        return []
+
     def describe(self, tolerance: float, **settings) -> str:
-        return f"tolerance {tolerance:.1e}, {self.note}"
+        return ", ".join([f"tolerance {tolerance:.1e}", *(f"{k} {x:.3g}" for k, x in settings.items()), self.note])

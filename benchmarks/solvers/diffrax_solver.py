@@ -32,7 +32,7 @@ def walker(system: System, block: int):
 
     # Of the guards that cross in one step, diffrax locates the first in its list, not the earliest. So those that
     # let a run go on come first, and an ending that has already crossed at the located event takes its place.
-    goes_on = {event.guard for event in system.model.events if not event.terminal}
+    goes_on = {event.guard for event in system.events if not event.terminal}
     ending = [formula not in goes_on for formula, _ in system.guards[0]]
     numbers = np.argsort(ending, kind="stable").tolist()
     rising = system.function([formula * direction for formula, direction in system.guards[0]], "jax")

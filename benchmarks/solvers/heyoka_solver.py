@@ -6,6 +6,7 @@ a C++ user would not pay, so the time inside heyoka is also measured, and tuned,
 
 import functools
 import math
+import os
 import time
 from argparse import Namespace
 from collections.abc import Callable
@@ -22,10 +23,12 @@ from saltus import time as time_symbol
 from solvers import Run, Solver
 from solvers.system import ENTRY, FAILED, FINISHED, MODE, RUNNING, STATE, STATUS, TIME, System, system_of
 
-HAS_AVX512 = bool(get_host_cpu_features().get("avx512f"))
-DEFAULTS = {"batch": 8, "fast_math": True, "force_avx512": True, "compact_mode": False}
+HAS_AVX512 = "+avx512f" in os.environ.get("NUMBA_CPU_FEATURES", get_host_cpu_features().flatten())
+DEFAULTS = {"batch": 8, "fast_math": True, "force_avx512": HAS_AVX512, "compact_mode": False}
+ORDERS, BATCHES = range(7, 21), (4, 8, 16, 32, 64)
 NO_EVENT, IDLE = -1, -1
-INTERRUPTED = 200e-6  # a step that seems to take this many seconds was interrupted by another process
+LONGEST_FLIGHT = 5.0
+INTERRUPTED = 10  # a step that seems to take this many times the median was interrupted by another process
 
 
 def translate(system: System, formula: sp.Expr, leaves: dict) -> hy.expression:
@@ -44,13 +47,30 @@ def translate(system: System, formula: sp.Expr, leaves: dict) -> hy.expression:
         if node.is_Mul:
             divisors = [factor.base for factor in node.args if factor.is_Pow and factor.exp == -1]
             factors = [factor for factor in node.args if not (factor.is_Pow and factor.exp == -1)]
-            product = functools.reduce(lambda left, right: left * right, map(convert, factors))
+            product = functools.reduce(lambda left, right: left * right, map(convert, factors or [sp.S.One]))
             return product / convert(sp.Mul(*divisors)) if divisors else product
         if node.is_Pow:
             return convert(node.base) ** float(node.exp)
-        return {sp.sin: hy.sin, sp.cos: hy.cos}[node.func](convert(node.args[0]))
+        return {sp.sin: hy.sin, sp.cos: hy.cos, sp.exp: hy.exp}[node.func](convert(node.args[0]))
 
     return convert(formula.xreplace(system.constants))
+
+
+def tolerance_for(order: int) -> float:
+    """heyoka takes only its order from the tolerance: ceil(1 - ln(tolerance) / 2)."""
+    return math.exp(3 - 2 * order)
+
+
+@functools.cache
+def is_quadratic(system: System, mode: int) -> bool:
+    """Whether the mode's states and guards are all quadratic in time, as in free flight."""
+    formulas = [*system.flows[mode], *(guard for guard, _ in system.guards[mode])]
+    if any(f.has(*system.definitions) or not f.is_polynomial(*system.variables) for f in formulas):
+        return False
+    rates, formulas = dict(zip(system.variables, system.flows[mode], strict=True)), [*system.variables, *formulas]
+    for _ in range(3):
+        formulas = [f.diff(time_symbol) + sum(f.diff(x) * rate for x, rate in rates.items()) for f in formulas]
+    return all(f == 0 for f in formulas)
 
 
 @functools.cache
@@ -108,9 +128,13 @@ class Lanes:
 
     def __init__(self, system: System, mode: int, events: str | None, tolerance: float, batch: int, **flags) -> None:
         rates = dict(zip(system.variables, system.flows[mode], strict=True))
-        moving, still = [x for x in rates if rates[x] != 0], [x for x in rates if rates[x] == 0]
-        used = system.model.dependencies([*rates.values(), *(guard for guard, _ in system.guards[mode])])
-        still = [x for x in (*still, time_symbol) if x in used]
+        moving = [x for x in rates if rates[x] != 0] or system.variables[:1]  # heyoka needs at least one equation
+        used = system.dependencies([*rates.values(), *(guard for guard, _ in system.guards[mode])])
+        still = [x for x in (*rates, time_symbol) if x in used and x not in moving]
+        # heyoka sizes a step by its last two terms. In free flight they are zero: the step is exact, and needs an end.
+        exact = is_quadratic(system, mode)
+        tolerance = tolerance_for(4) if exact else tolerance
+        self.step_limit = ([system.problem.until or LONGEST_FLIGHT] * batch,) if exact or system.problem.until else ()
         leaves = {x: hy.expression(x.name) for x in moving} | {x: hy.par[k] for k, x in enumerate(still)}
         if time_symbol in leaves:
             leaves[time_symbol] += hy.time
@@ -146,15 +170,20 @@ class Lanes:
 class Heyoka(Solver):
     """The whole run, as a Python user would time it."""
 
-    # heyoka takes only its order from the tolerance: ceil(1 - ln(tolerance) / 2). So these are all its settings.
-    tolerances = tuple(math.exp(3 - 2 * order) for order in range(7, 21))
-    variants = ({"batch": 4}, {"batch": 16}, {"batch": 32}, *[{"force_avx512": False}] * HAS_AVX512)
+    tolerances = tuple(map(tolerance_for, ORDERS))
     patience = 2
 
     def __init__(self, problem: Problem, options: Namespace) -> None:
         self.system, self.members, self.built = system_of(problem), problem.share(1024), {}
         self.enter, self.keep = compiled_for(self.system)
         self.run(1, self.tolerances[0])
+
+    def neighbours(self, tolerance: float, settings: dict) -> list[tuple[float, dict]]:
+        batch, rung = settings.get("batch", DEFAULTS["batch"]), self.tolerances.index(tolerance)
+        changes = [{"batch": size} for size in (2 * batch, batch // 2) if size in BATCHES]
+        changes += [{"force_avx512": False}] * HAS_AVX512
+        near = [(tolerance, {k: x for k, x in (settings | change).items() if x != DEFAULTS[k]}) for change in changes]
+        return near + [(other, settings) for other in self.tolerances[max(rung - 1, 0) : rung + 2]]
 
     def describe(self, tolerance: float, **settings) -> str:
         settings = ", ".join(f"{name} {value}" for name, value in {"batch": DEFAULTS["batch"], **settings}.items())
@@ -172,15 +201,16 @@ class Heyoka(Solver):
         """Run the queued members until each has ended or left the mode. Polled steps are timed into `durations`."""
         integrator, keep = lanes.integrator, self.keep
         integrator.set_time(0.0)
+        limit = lanes.step_limit
         step, now, offset, loaded = integrator.step, time.perf_counter, np.zeros(integrator.batch_size), 0
         arrays = (pool, lanes.lanes, integrator.state, integrator.pars, integrator.time, offset)
         arrays += (integrator.tc, integrator.last_h)
         while (loaded := keep(lanes.mode, lanes.columns, queue, loaded, *arrays)) >= 0:
             if not lanes.polled:
-                step()
+                step(*limit)
                 continue
             began = now()
-            step()
+            step(*limit)
             durations.append(now() - began)
             # Guard k stops its lane with the code -k - 1; the other codes lie below -2**32.
             codes = [result[0].value for result in integrator.step_res]
@@ -208,11 +238,13 @@ class HeyokaInside(Heyoka):
     def run(self, members: int, tolerance: float, **settings) -> Run:
         whole, durations = self.walk(self.integrators("polled", tolerance, **settings), members)
         self.steps = [len(of_mode) for of_mode in durations]
-        inside = sum(np.where(np.array(d) < INTERRUPTED, d, np.median(d)).sum() for d in durations if d)
+        inside = sum(np.where(np.array(d) < INTERRUPTED * np.median(d), d, np.median(d)).sum() for d in durations if d)
         return Run(whole.outcome, inside)
 
     def flow_alone(self, tolerance: float, **settings) -> float:
-        """Seconds for as many steps as the last run took, with no guards, in heyoka's own loop."""
+        """Seconds for as many steps as the last run took, with no guards, in heyoka's own loop. NaN for free flight."""
+        if any(lanes.step_limit for lanes in self.integrators("polled", tolerance, **settings)):
+            return math.nan
         bare = self.integrators(None, tolerance, **settings)
         return sum(self.steps[lanes.mode] * self.bare_step(lanes) for lanes in bare)
 

@@ -19,13 +19,14 @@ LONGEST_FLOW = 1e3  # solve_ivp needs an end; every problem has an event long be
 class SciPy(Solver):
     note = "DOP853"
 
-    def __init__(self, problem: Problem, options: Namespace) -> None:
+    def __init__(self, problem: Problem, options: Namespace, compiled: bool = True) -> None:
         self.system, self.members = system_of(problem), problem.checked
-        self.guards = [[self.guard(*guard) for guard in guards] for guards in self.system.guards]
+        self.guards = [[self.guard(*guard, compiled) for guard in guards] for guards in self.system.guards]
         self.run(1, 1e-6)
 
-    def guard(self, formula, direction):
-        value = numba.njit(self.system.function([formula], "math"))
+    def guard(self, formula, direction, compiled):
+        value = self.system.function([formula], "math")
+        value = numba.njit(value) if compiled else value
 
         def guard(t, x):
             return value(t, x)[0]
@@ -33,7 +34,7 @@ class SciPy(Solver):
         guard.terminal, guard.direction = True, direction
         return guard
 
-    def walk(self, member: np.ndarray, tolerance: float) -> None:
+    def walk(self, member: np.ndarray, tolerance: float, max_step: float) -> None:
         system = self.system
         x = member[STATE : STATE + len(system.variables)]
         system.fire(member, ENTRY)
@@ -47,6 +48,7 @@ class SciPy(Solver):
                 events=self.guards[mode],
                 rtol=tolerance,
                 atol=tolerance,
+                max_step=max_step,
             )
             member[TIME], x[:] = arc.t[-1], arc.y[:, -1]
             if arc.status == 1:
@@ -54,13 +56,14 @@ class SciPy(Solver):
             else:
                 member[STATUS] = FINISHED if arc.t[-1] == system.end else FAILED
 
-    def run(self, members: int, tolerance: float) -> Run:
+    def run(self, members: int, tolerance: float, max_step: float = np.inf) -> Run:
         pool = self.system.pool(members)
         began = time.process_time()
         for member in pool:
-            self.walk(member, tolerance)
+            self.walk(member, tolerance, max_step)
         seconds = time.process_time() - began
         return Run(self.system.outcome(pool), seconds)
 
     def reference(self) -> Outcome:
-        return self.run(self.members, REFERENCE_TOLERANCE).outcome
+        longest = (self.system.problem.until or np.inf) / 64  # a body at rest would step past the force that lifts it
+        return self.run(self.members, REFERENCE_TOLERANCE, longest).outcome

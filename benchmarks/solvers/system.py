@@ -20,34 +20,48 @@ NUDGE = 1e-11
 
 
 class System:
-    """Parameters that all members share are folded in as constants. Those that vary join the state, with no rate."""
+    """Parameters that all members share are folded in as constants. Those that vary join the state, with no rate.
+
+    Inputs' laws become definitions. Modes that only an accumulation of events leads to are left out.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.model = problem, problem.model()
         model, section = self.model, self.model.section
-        self.variables = [*model.states, *(p for p in model.parameters if p.name in problem.box)]
-        self.constants = {p: sp.Float(x, 17) for p, x in model.parameters.items() if p not in self.variables}
+        varied = [sp.Symbol(name) for name in problem.box if name not in section.coordinates]
+        self.variables = [*model.states, *varied]
+        shared = {p: problem.fixed.get(p.name, x) for p, x in model.parameters.items() if p not in varied}
+        self.constants = {p: sp.Float(x, 17) for p, x in shared.items()}
         self.definitions = {}
-        for symbol, formula in model.definitions.items():
+        for symbol, formula in ({u: problem.fixed[u.name] for u in model.inputs} | dict(model.definitions)).items():
             folded = formula.xreplace(self.constants)
             (self.constants if folded.is_number else self.definitions)[symbol] = folded
-        self.modes = list(model.modes)
-        self.flows = [[flow.get(x, sp.S.Zero) for x in self.variables] for flow in model.modes.values()]
+        self.modes = [next(iter(model.modes))]
+        for mode in self.modes:
+            self.modes += dict.fromkeys(e.target for e in model.events if e.mode == mode and e.target not in self.modes)
+        self.events = events = [event for event in model.events if event.mode in self.modes]
+        self.flows = [[model.modes[mode].get(x, sp.S.Zero) for x in self.variables] for mode in self.modes]
         self.guards = [
-            list(dict.fromkeys((e.guard, e.direction) for e in model.events if e.mode == mode and e.guard is not None))
+            list(dict.fromkeys((e.guard, e.direction) for e in events if e.mode == mode and e.guard is not None))
             for mode in self.modes
         ]
         self.periodic = section.period is not None
         self.end = problem.crossings * float(section.period.xreplace(self.constants)) if self.periodic else np.inf
-        self.targets = np.array([self.modes.index(event.target) for event in model.events])
-        self.endings = np.array([model.statuses.index(e.name) if e.terminal else RUNNING for e in model.events])
-        self.crosses = np.array([event.name == section.event for event in model.events])
+        self.targets = np.array([self.modes.index(event.target) for event in events])
+        self.endings = np.array([model.statuses.index(e.name) if e.terminal else RUNNING for e in events])
+        self.crosses = np.array([event.name == section.event for event in events])
+
+    def dependencies(self, formulas: Iterable[sp.Expr]) -> set[sp.Symbol]:
+        used = set().union(*(formula.free_symbols for formula in formulas))
+        for symbol, formula in reversed(self.definitions.items()):
+            used |= formula.free_symbols if symbol in used else set()
+        return used
 
     def function(self, formulas: Iterable[sp.Expr], module: str, *leading: sp.Symbol, named: Mapping = {}) -> Callable:
         """`f(*leading, t, x)`, which returns a tuple. The formulas may use further definitions in `named`."""
         # One statement a result: numba's analysis grows exponentially with the branches of a single expression.
         results = {sp.Symbol(f"result{k}"): sp.Float(f) if f.is_Integer else f for k, f in enumerate(formulas)}
-        used = self.model.dependencies([*named.values(), *results.values()])
+        used = self.dependencies([*named.values(), *results.values()])
         steps = [(symbol, formula) for symbol, formula in self.definitions.items() if symbol in used]
         steps += [(symbol, formula.xreplace(self.constants)) for symbol, formula in {**named, **results}.items()]
         return sp.lambdify([*leading, time, self.variables], tuple(results), module, cse=lambda given: (steps, given))
@@ -55,7 +69,7 @@ class System:
     def jump(self, module: str) -> Callable:
         """`f(mode, guard, t, x)`: the number of the first event whose condition holds (or -1), then the new state."""
         mode, guard, fired = sp.symbols("mode_number guard_number event_number")
-        events, named = self.model.events, {}
+        events, named = self.events, {}
         for k, event in enumerate(events):
             home = self.modes.index(event.mode)
             number = ENTRY if event.guard is None else self.guards[home].index((event.guard, event.direction))
@@ -115,7 +129,7 @@ class System:
     def pool(self, members: int) -> np.ndarray:
         """Members at their starts, before any event."""
         starts, section = self.problem.starts(members), self.model.section
-        given = {name: starts.get(name, 0.0) for name in (*section.coordinates, *starts)}
+        given = {name: starts.get(name, self.problem.fixed.get(name, 0.0)) for name in (*section.coordinates, *starts)}
         formulas = [section.embed.get(x, x).xreplace(self.constants) for x in self.variables]
         pool = np.zeros((members, STATE + 2 * len(formulas)))
         pool[:, STATUS] = RUNNING
@@ -126,10 +140,13 @@ class System:
     def outcome(self, pool: np.ndarray) -> Outcome:
         status = pool[:, STATUS].astype(int)
         names = np.where(status < 0, "failed", np.array(self.model.statuses)[status])
-        columns = np.array([self.variables.index(x) for x in self.model.section.coordinates.values()])
+        now, at_crossing = np.split(pool[:, STATE:].T, 2)
         if self.periodic:  # nothing happens at the earlier crossings, so the peers do not stop there
-            return Outcome(names, np.where(status == FINISHED, self.problem.crossings, 0), pool[:, STATE + columns])
-        return Outcome(names, pool[:, CROSSINGS].astype(int), pool[:, STATE + len(self.variables) + columns])
+            return Outcome(names, np.where(status == FINISHED, self.problem.crossings, 0), self.project(now))
+        return Outcome(names, pool[:, CROSSINGS].astype(int), self.project(at_crossing))
+
+    def project(self, states: np.ndarray) -> np.ndarray:
+        return np.transpose(self.function(self.model.section.coordinates.values(), "numpy")(0.0, states))
 
 
 system_of = functools.cache(System)
