@@ -1,5 +1,6 @@
 """Hand-derived forms of the shipped mechanisms, with the fewest states and products: what the peers are given."""
 
+import dataclasses
 import functools
 
 import sympy as sp
@@ -10,6 +11,7 @@ from saltus import Event, Model, Section, models
 # A slide starts from rest with no acceleration, so a solver that lacks a rule for guards at zero would see it stop
 # at once. This speed is above the rounding of such a start, and far below the error that is measured.
 FIRST_SLIDING_SPEED = 1e-13
+FIRST_TIPPING_SPEED = 1e-16  # less, since rocking magnifies it
 
 
 @functools.cache
@@ -89,6 +91,15 @@ def hand_sliding_biped() -> Model:
             embed={theta1: theta, theta2: theta, sense: 0},
         ),
     )
+
+
+@functools.cache
+def hand_block() -> Model:
+    """The shipped block, which starts to tip with a speed too small to matter: heyoka cannot resolve a triple root."""
+    model, speeds = models.rocking_block(), {"right": FIRST_TIPPING_SPEED, "left": -FIRST_TIPPING_SPEED}
+    omega = model.symbols["omega"]
+    tipping = [dataclasses.replace(e, reset={omega: speeds[e.target]}) for e in model.events if e.name == "uplift"]
+    return model.replace(events=[*tipping, *(e for e in model.events if e.name != "uplift")])
 
 
 @functools.cache

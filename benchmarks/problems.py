@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import sympy as sp
 from hand_biped import GAIT, hand_biped
-from hand_models import hand_plank, hand_rod, hand_sliding_biped
+from hand_models import hand_block, hand_plank, hand_rod, hand_sliding_biped
 
 from saltus import Model, Section, models, time
 
@@ -173,6 +173,7 @@ PROBLEMS = {
             models.rocking_block,
             {"amplitude": (3, 6), "frequency": (2 * math.pi, 6 * math.pi)},
             {"theta": 0.0, "omega": 0.0, "acceleration": amplitude * sp.sin(frequency * time)},
+            hand_block,
             until=3,
         ),
         Problem(

@@ -27,7 +27,7 @@ HAS_AVX512 = "+avx512f" in os.environ.get("NUMBA_CPU_FEATURES", get_host_cpu_fea
 DEFAULTS = {"batch": 8, "fast_math": True, "force_avx512": HAS_AVX512, "compact_mode": False}
 ORDERS, BATCHES = range(7, 21), (4, 8, 16, 32, 64)
 NO_EVENT, IDLE = -1, -1
-LONGEST_FLIGHT = 5.0
+FLIGHT_STEP = 1.0  # the fastest for the ball: a longer one slows the search for roots
 INTERRUPTED = 10  # a step that seems to take this many times the median was interrupted by another process
 
 
@@ -134,7 +134,8 @@ class Lanes:
         # heyoka sizes a step by its last two terms. In free flight they are zero: the step is exact, and needs an end.
         exact = is_quadratic(system, mode)
         tolerance = tolerance_for(4) if exact else tolerance
-        self.step_limit = ([system.problem.until or LONGEST_FLIGHT] * batch,) if exact or system.problem.until else ()
+        longest = FLIGHT_STEP if exact else system.problem.until
+        self.step_limit = ([longest] * batch,) if longest else ()
         leaves = {x: hy.expression(x.name) for x in moving} | {x: hy.par[k] for k, x in enumerate(still)}
         if time_symbol in leaves:
             leaves[time_symbol] += hy.time
