@@ -135,7 +135,9 @@ class Ensemble:
             run_chunk(chunk)
             return chunk.parts["finals"][at.FINAL_TIME] - starts[members], chunk.parts["finals"][at.FINAL_STEPS]
 
-        return pilot.choose_step(values[" until"] - starts, trial)
+        # Beyond one member the step does not depend on `samples`, so that more of them keep the first ones' results.
+        few = self.size <= (1 if self.settings.samples else pilot.MEMBERS)
+        return pilot.choose_step(values[" until"] - starts, trial, few)
 
     def _outputs(self) -> tuple[str, ...]:
         wanted, known = self.settings.outputs, self.model.outputs

@@ -26,16 +26,23 @@ NEARLY = 1.02
 # Members at rest or stuck cost no more with a tiny step. This share of the ensemble, too few for the pilot to meet,
 # is taken to move on and to pay for every step, up to this many.
 UNSEEN, LONGEST_CRAWL = 0.01, 10_000
+# Trying the ladder costs about as much as a run of this many steps. A few members show within a glance whether theirs
+# is shorter. They then take the longest step and halve it, which on the shipped models costs at most a third more.
+SHORT_RUN, GLANCE = 1000, 48
 
 # (members, their steps, how long each runs at most, the most steps) -> (how long each ran, the steps it took)
 Trial = Callable[[Any, Floats, Any, int], tuple[Floats, Floats]]
 
 
-def choose_step(spans: Floats, trial: Trial) -> float:
-    """`spans` are the times that the pilot's members may run for."""
+def choose_step(spans: Floats, trial: Trial, few: bool = False) -> float:
+    """`spans` are the times that the pilot's members may run for. With `few`, there are no other members."""
     members = np.arange(len(spans))
     longest = float(np.median(spans[spans > 0])) / FEWEST_STEPS if spans.any() else 1.0
     first = min(longest, FIRST_STEP)
+    if few and spans.all() and np.isfinite(spans).all():
+        reached, taken = trial(members, np.full(len(spans), first), spans, GLANCE)
+        if np.all(spans * np.maximum(taken, 1) <= SHORT_RUN * reached):
+            return first
     reached, taken = trial(members, np.full(len(spans), first), spans, STRETCH)
     # A slow flow takes every step of its stretch whole, and has yet to show its time scale.
     while first < longest < np.inf and np.median(reached) > 0.9 * STRETCH * first and np.median(taken) >= STRETCH:

@@ -65,6 +65,12 @@ def test_a_pilot_that_sees_only_members_at_rest_leaves_a_usable_step(flags):
     assert set(flags(result.status)) == {"finished"}
 
 
+def test_a_lone_member_gets_a_step_of_its_own_time_scale_only_if_its_run_is_long():
+    short, long = (sl.simulate(SPRING, {"x": 1, "v": 0}, until=until) for until in (8, 8000))
+    assert short.step == 8 / 32 and long.step < 2
+    assert_allclose([short.x.item(), long.x.item()], np.cos([8, 8000]), atol=1e-4)
+
+
 def test_halved_steps_grow_again(flags):
     """The close pass of a Kepler orbit of eccentricity 0.999 needs steps 10⁵ times shorter than the rest."""
     pull = (x**2 + y**2) ** -1.5
