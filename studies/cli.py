@@ -2,9 +2,10 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import saltus
@@ -13,6 +14,8 @@ from saltus.errors import RunError, SaltusError
 from saltus.studies import campaign_commands
 
 FAILED, REFUSED, INTERRUPTED, TERMINATED = 1, 2, 130, 143
+# Imports make half a million lasting objects. At Python's 700 between collections, walking them takes 0.15 s.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -26,8 +29,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if quiet and "progress" in options:
         options["progress"] = False
     try:
-        # Signals belong to the process, so a program that calls this with arguments keeps its own handlers.
-        with campaign_commands.stopping_on_signals() if arguments is None else contextlib.nullcontext():
+        # A program that calls this with arguments keeps its own signal handlers and garbage collection.
+        with _owning_the_process() if arguments is None else contextlib.nullcontext():
             answer = call(**options)
         if not quiet:
             print(answer, flush=True)
@@ -41,6 +44,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"saltus: {message}", file=sys.stderr)
         return code
     return 0
+
+
+@contextlib.contextmanager
+def _owning_the_process() -> Iterator[None]:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        with campaign_commands.stopping_on_signals():
+            yield
+    finally:
+        gc.freeze()  # or Python spends 0.3 s on them again as it ends
 
 
 def _explain(error: BaseException) -> tuple[int, str]:
