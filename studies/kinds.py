@@ -75,11 +75,12 @@ KINDS = {
     "risk": Kind("risk:risk", "risk:summary", "figures.risk:figures", numbers=("exceeds",), conclude="risk:conclude"),
     "compare": Kind(
         "comparison.compare:compare",
-        "comparison.verdict:summary",
+        "comparison.summary:summary",
         "comparison.figures:figures",
         numbers=("horizon", "accuracy", "epsilons"),
         values=("nominal", "basin", "margin"),
         paths=("basin", "margin"),
+        conclude="comparison.findings:conclude",
     ),
     "homogenization": Kind(
         "homogenization.study:first_order_study",

@@ -50,7 +50,9 @@ def differences(attrs: Mapping[str, Any], others: Mapping[str, Any]) -> list[str
 
 
 def _digests(attrs: Mapping[str, Any]) -> dict[str, str]:
-    return {name: hashlib.sha256(np.ascontiguousarray(value).tobytes()).hexdigest() for name, value in attrs.items()}
+    """`saltus_findings` names the attributes that a study writes after its run, which do not tell it from another."""
+    given = {name: value for name, value in attrs.items() if name not in attrs.get("saltus_findings", "").split()}
+    return {name: hashlib.sha256(np.ascontiguousarray(value).tobytes()).hexdigest() for name, value in given.items()}
 
 
 def folder_of(out: Path) -> Path:

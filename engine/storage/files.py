@@ -18,6 +18,8 @@ PathLike = str | os.PathLike[str]
 LARGEST_EAGER = 128_000_000
 # Each thread that works on a larger one holds a few such pieces.
 _LAZY_PIECE = "16MiB"
+# Its statistics are read at once all the same, so that they behave as those of a small result do.
+_SMALL_VARIABLE = 100_000
 # An unfinished result has no file, but a folder of its name and this.
 PARTS = ".parts"
 
@@ -70,7 +72,11 @@ def load(path: PathLike) -> xr.Dataset:
     import dask
 
     with dask.config.set({"array.chunk-size": _LAZY_PIECE}):
-        return open_result(path, chunks="auto")
+        dataset = open_result(path, chunks="auto")
+    for variable in dataset.variables.values():
+        if variable.chunks and "member" not in variable.dims and variable.nbytes <= _SMALL_VARIABLE:
+            variable.load(scheduler="synchronous")
+    return dataset
 
 
 def open_result(path: PathLike, chunks: str | None = None) -> xr.Dataset:

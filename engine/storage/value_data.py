@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -75,6 +76,13 @@ class ValueWriter:
         name = next((name for name, known in self.arrays.items() if known is numbers), None)
         self.arrays[name := name or f"saltus_array_{len(self.arrays)}"] = numbers
         return {"attribute": name}
+
+
+def digest(*values: Any) -> str:
+    """Equal for values that would be stored alike."""
+    writer = ValueWriter()
+    data = [[writer.value(value) for value in values], *writer.arrays.values()]
+    return hashlib.sha256(json.dumps(data, sort_keys=True, default=lambda array: array.tolist()).encode()).hexdigest()
 
 
 def _distribution(value: Any) -> dict[str, Any]:

@@ -7,26 +7,36 @@ import numpy as np
 import xarray as xr
 
 from saltus.description.model import Model
+from saltus.ensemble.execution import default_threads
+from saltus.ensemble.settings import Settings
 from saltus.studies.basins.catalogue import Catalogue
 from saltus.studies.basins.naming import distinct_names
-from saltus.studies.basins.study import basins, restored
+from saltus.studies.basins.study import restored
+from saltus.studies.basins.survey import sample_of, survey
 from saltus.studies.basins.sweep import BasinEnsemble
-from saltus.studies.orbits.batches import flag_attributes
 
 
-def classify(basin_map: xr.Dataset, model: Model, values: Mapping[Any, Any], **options: Any) -> xr.Dataset:
-    """`basins` of the given members, in memory. An attractor that the map lacks gets a name that it does not use."""
+def classifier(
+    basin_map: xr.Dataset, model: Model, values: Mapping[Any, Any], threads: int | None = None, **draws: Any
+) -> tuple[BasinEnsemble, list[str]]:
+    """The given members, ready to run, and the meanings of their `basin`. `draws` are the settings that draw them.
+
+    An attractor that the map lacks gets a name that it does not use.
+    """
     known = restored(basin_map)
     rules = {name: getattr(known.settings, name) for name in ("crossings", "tolerance", "start_time", "start_mode")}
-    result = basins(model if model.section else known.model, values, **rules | options)
-    own = restored(result)
+    own = BasinEnsemble(model if model.section else known.model, values, Settings.of(**rules, **draws), {}, False)
+    walker = own.walker
+    # At the same parameters the map's attractors are theirs too, even those that a survey is too small to meet.
+    alike = not (walker.varying or known.walker.varying) and walker.shared == known.walker.shared
+    found = known.fates.catalogue if alike else Catalogue.empty(len(walker.coordinates))
+    walker.threads = threads or default_threads()
+    own.adopt(survey(walker, sample_of(walker), found))
+    walker.threads = 1
     names = _names_in(known, own)
     unmatched = [name for name, match in zip(own.attractors, names, strict=True) if match is None]
     spare = iter(distinct_names(unmatched, [*known.outcomes, *own.outcomes[len(names) :]]))
-    attractors = [match or next(spare) for match in names]
-    outcomes = [*attractors, *own.outcomes[len(names) :]]
-    result["basin"].attrs = flag_attributes(outcomes)
-    return result.assign_coords(attractor=np.array(attractors, str), outcome=outcomes)
+    return own, [*(match or next(spare) for match in names), *own.outcomes[len(names) :]]
 
 
 def _names_in(known: BasinEnsemble, own: BasinEnsemble) -> list[str | None]:

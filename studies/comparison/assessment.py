@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from saltus.ensemble.ensemble import Ensemble
-from saltus.studies.comparison.forcing import Responses
+from saltus.studies.comparison.forcing import ForcedFlows, Responses
 from saltus.studies.comparison.observation import EXTENDED, LEFT, Observation
 from saltus.studies.comparison.perturbation import Perturbation, Unsupported
 from saltus.studies.homogenization.linear import Linearization, Stop
@@ -61,12 +60,26 @@ class Theory:
                 self.linear = longer
                 break
         self.width = sum(event.character for event in self.events)
+        self.contested = any(event.character > 1 for event in self.linear.events)
+        self._forced: dict[float, ForcedFlows] = {}
 
-    def responses(self, shape: Mapping[str, int], options: Mapping[str, Any]) -> Responses | None:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compiled code does not travel, so a cluster's worker derives the theory again."""
+        return Theory, (self.perturbation, self.horizon)
+
+    def responses(self, values: Mapping[str, Any], index: Any, tolerance: float) -> Responses | None:
+        """Of members given as by `Members.between`, to their noise and signals."""
         if not self.perturbation.shapes or self.violations:
             return None
-        own = {"seed": self.settings.seed, "tolerance": self.settings.tolerance}
-        return Responses(self.perturbation, self.linear, shape, {**own, **options})
+        if tolerance not in self._forced:
+            self._forced[tolerance] = ForcedFlows(self.perturbation, self.linear, tolerance)
+        return Responses(self._forced[tolerance], values, index)
+
+    def orders(self, numbers: Mapping[str, Floats], count: int, responses: Responses | None) -> Any:
+        """Those that are predicted, laid out like an observation's."""
+        stops, forcing = [self.linear.stop(self.horizon)], responses.scaled(1.0) if responses else None
+        fired = self.linear.predict(self.departures(numbers, count), stops, None, forcing).orders
+        return np.hstack([np.empty((count, 0), np.int8), *fired])
 
     def assess(
         self, seen: Observation, numbers: Mapping[str, Floats], responses: Responses | None, size: float = 1.0
@@ -93,7 +106,7 @@ class Theory:
                 np.copyto(predicted, z[:, 0], where=own[:, None])
                 if stop == last and fired:
                     orders = np.hstack(fired)
-                if any(event.character > 1 for event in linear.events):
+                if self.contested:
                     z = linear.predict(w, [stop], declared, forcing).z
                 np.copyto(single, z[:, 0], where=own[:, None])
         return Assessment(standing, deviation, predicted, single, orders)
@@ -108,15 +121,6 @@ class Theory:
         for place, name in enumerate(self.columns, self.linear.count):
             w[:, place] = numbers[name] - centre[name] if name in numbers else 0.0
         return w
-
-    def cone_name(self, order: Any) -> str:
-        """Such as "near > far", with a semicolon between macro events. Those of character one have no order."""
-        parts, first = [], 0
-        for event in self.events:
-            guards, first = order[first : first + event.character], first + event.character
-            if event.character > 1:
-                parts.append(" > ".join(event.guards[guard] for guard in guards if guard >= 0))
-        return "; ".join(parts) or "all"
 
     def _linearized(self, until: float) -> Linearization:
         nominal = Nominal(self.perturbation.model, self.perturbation.nominal_values, self.settings.replace(until=until))
@@ -136,12 +140,3 @@ class Theory:
         if len(times := np.unique(times[np.isfinite(times)])) < 2:
             raise Unsupported(f"the nominal ends at once, as {perturbation.model.statuses[run['status'][0]]}")
         return float(times[-2:].mean())
-
-
-def number_rows(rows: Any) -> Any:
-    """The same number for equal rows of small integers, counting from 0."""
-    codes = np.zeros(len(rows), np.int64)
-    for column in rows.T:
-        if column.min() != column.max():
-            codes = pd.factorize(codes * 256 + column)[0]
-    return codes

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from xarray import DataArray, Dataset
 
+from saltus.studies.comparison.findings import conclude
 from saltus.studies.comparison.ladder import MOST
 from saltus.studies.contents import drawn_names, pick_members, spread_members, swept_dimensions
 from saltus.studies.figures import ensemble
@@ -19,7 +20,7 @@ _EPSILON = "ε, the scale of the ensemble's perturbation"
 
 
 def figures(result: Dataset) -> dict[str, Figure]:
-    drawn = {}
+    result, drawn = conclude(result), {}
     if "standing" in result:
         drawn["remainder"] = _remainder(result)
     if result.sizes.get("cone", 0) > 1:

@@ -1,6 +1,6 @@
 """The remainder against ε: some of the members run again, with their departure from the nominal scaled by ε."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import xarray as xr
 
 from saltus.ensemble.ensemble import Ensemble
 from saltus.studies.comparison.assessment import Theory
-from saltus.studies.comparison.observation import EXTENDED, observe
+from saltus.studies.comparison.observation import EXTENDED, Observer
 from saltus.values.kinds import Axis, Floats
 
 RUNGS_PER_DECADE, DECADES = 4, 6
@@ -28,12 +28,13 @@ MOST = 0.95
 class Ladder:
     """`norms` is (deviation, remainder, single remainder) by (ε, direction), and NaN where a member is not compared."""
 
-    def __init__(self, theory: Theory, chosen: Any, epsilons: Floats | None) -> None:
+    def __init__(self, theory: Theory, numbers: Mapping[str, Floats], chosen: Any, epsilons: Floats | None) -> None:
+        """`numbers` are those of some members, and `chosen` the places among them of the directions."""
         perturbation, self.automatic = theory.perturbation, epsilons is None
         # Each direction is run in every cell of the axes of signals.
         cells = int(np.prod([len(axis) for axis in perturbation.sources.values() if isinstance(axis, Axis)]))
         chosen = chosen[: max(1, len(chosen) // cells)]
-        departures = {name: own[chosen] - perturbation.centre[name] for name, own in perturbation.moved.items()}
+        departures = {name: own[chosen] - perturbation.centre[name] for name, own in numbers.items()}
         self.epsilons = _epsilons(theory, departures, len(chosen)) if epsilons is None else epsilons
         self.error = _integration_error(theory)
         self.places = np.tile(np.arange(len(chosen)), cells)
@@ -41,9 +42,9 @@ class Ladder:
         for epsilon in self.epsilons:
             scaled = {name: perturbation.centre[name] + epsilon * one for name, one in departures.items()}
             ensemble = Ensemble(perturbation.model, perturbation.values(scaled, epsilon), settings)
-            settings, responses = ensemble.settings, responses or theory.responses(ensemble.shape, {})
-            numbers = {name: one[self.places] for name, one in scaled.items()}
-            found = theory.assess(observe(ensemble, theory.linear, theory.horizon), numbers, responses, epsilon)
+            settings, seen = ensemble.settings, Observer(ensemble, theory.linear, theory.horizon).everyone()
+            responses = responses or theory.responses(*ensemble.members.between(0, ensemble.size), settings.tolerance)
+            found = theory.assess(seen, {name: one[self.places] for name, one in scaled.items()}, responses, epsilon)
             norms.append(found.norms())
             compared.append(found.standing <= EXTENDED)
             if len(norms) == 1:
@@ -123,7 +124,8 @@ def _integration_error(theory: Theory) -> float:
     if theory.violations:
         return error
     perturbation, settings = theory.perturbation, theory.settings.replace(step=linear.nominal.step / np.sqrt(2))
-    again = observe(Ensemble(perturbation.model, perturbation.nominal_values, settings), linear, theory.horizon)
+    nominal = Ensemble(perturbation.model, perturbation.nominal_values, settings)
+    again = Observer(nominal, linear, theory.horizon).everyone()
     ((state, _),) = linear.extended([linear.stop(theory.horizon)])
     return float(np.clip(np.nan_to_num(np.linalg.norm(again.states - state)), error, max(error, _WORST * size)))
 

@@ -1,21 +1,20 @@
 """What members really did: their state at the horizon, their macro index there, and the order of their impacts.
 
-Event logs are large, so members are run again a chunk at a time, and only what the logs say is kept. A member's run
-depends on the study, the seed and its index alone, so it is the same run.
+That takes their event logs. A member's run depends on the study, the seed and its index alone, so one that is run again
+for its log is the same run.
 """
 
 import threading
-import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from saltus.campaign.chunks import Chunk, Planner
+from saltus.campaign.chunks import Chunk
 from saltus.description.names import NUMERICAL_FAILURES
 from saltus.ensemble.columns import Columns
 from saltus.ensemble.ensemble import Ensemble
-from saltus.ensemble.execution import Task, default_threads, run_on_threads
 from saltus.studies.homogenization.hybrid_time import hybrid_time
 from saltus.studies.homogenization.linear import Linearization
 from saltus.studies.homogenization.nominal import ENDLESS
@@ -37,45 +36,39 @@ class Observation:
     orders: Any  # (members, the characters summed): the guards of each macro event as they fired, padded with −1
 
 
-def observe(
-    ensemble: Ensemble, linear: Linearization, horizon: float, known: Columns | None = None, threads: int | None = None
-) -> Observation:
-    """`known` is the ensemble's own result, flat, if it ended at the horizon."""
-    size, width = ensemble.size, sum(event.character for event in linear.events)
-    found = Observation(
-        np.empty((size, linear.count)),
-        np.empty(size, np.int32),
-        np.empty(size, np.int16),
-        np.empty((size, width), np.int8),
-    )
+class Observer:
+    """Members are given as by `Members.between`, `most_members` at a time, so that logs of `length` stay small."""
 
-    def deliver(chunk: Chunk, part: Observation) -> None:
-        for name, column in vars(part).items():
-            getattr(found, name)[chunk.start : chunk.stop] = column
+    def __init__(self, ensemble: Ensemble, linear: Linearization, horizon: float) -> None:
+        self.ensemble, self.linear, self.horizon = ensemble, linear, horizon
+        self.length = linear.nominal.firings + 2
+        self.most_members = max(64, _LOG_BYTES // (8 * (2 * linear.count + 3) * self.length))
+        self._logging: dict[tuple[float, int], Ensemble] = {}
 
-    longest = max(64, _LOG_BYTES // (8 * (2 * linear.count + 3) * (linear.nominal.firings + 2)))
-    planner = Planner([(0, size)], block=1, longest_stride=longest, longest=longest, fixed=None, ageing=False)
-    task = _Observer(ensemble, None, linear, horizon, known)
-    run_on_threads(task, planner, deliver, 1 if size <= longest else threads or default_threads())
-    return found
+    def everyone(self) -> Observation:
+        spans = Chunk(0, self.ensemble.size, self.most_members).pieces()
+        parts = [vars(self(*self.ensemble.members.between(*span))) for span in spans]
+        return Observation(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
-
-@dataclass(frozen=True)
-class _Observer(Task):
-    linear: Any = None
-    horizon: float = 0.0
-    known: Columns | None = None
-
-    def __call__(self, chunk: Chunk, interrupt: threading.Event | None = None) -> tuple[Any, float]:
-        began, linear, model = time.perf_counter(), self.linear, self.ensemble.model
-        own = self.known and {name: column[chunk.start : chunk.stop] for name, column in self.known.items()}
-        macro, until, length = linear.stop(self.horizon).macro, self.horizon, linear.nominal.firings + 2
-        if own and macro < len(linear.segments):
-            last = linear.segments[macro].time
-            until = last + _AFTER_LAST_EVENT * (self.horizon - last) if macro == len(linear.events) else until
+    def __call__(
+        self,
+        values: Mapping[str, Any],
+        index: Any,
+        known: Columns | None = None,
+        interrupt: threading.Event | None = None,
+    ) -> Observation:
+        """`known` is the members' own result, if it ends at the horizon. With a log, it may spare any other run."""
+        linear, until, length = self.linear, self.horizon, self.length
+        macro = linear.stop(self.horizon).macro
+        if known and "event_time" in known and known["event_time"].shape[1] >= length:
+            log, length = known, known["event_time"].shape[1]
+        else:
+            if known and macro == len(linear.events) < len(linear.segments):
+                last = linear.segments[macro].time
+                until = last + _AFTER_LAST_EVENT * (self.horizon - last)
+            log = self._log(values, index, until, length, interrupt)
         while True:
-            log = self._run(chunk, until, length, interrupt)
-            walk, ending = hybrid_time(linear, log), own or log
+            walk, ending = hybrid_time(linear, log), known or log
             # Firings that were not seen can only be right for a member that still has macro events to come.
             unseen = (ending["events"] > np.minimum(log["events"], length)) & ~walk.strayed
             open_question = unseen & (walk.macro < len(linear.events))
@@ -85,19 +78,23 @@ class _Observer(Task):
                 until = self.horizon
             else:
                 break
+            log = self._log(values, index, until, length, interrupt)
         standing = np.where(walk.inside, IN_WINDOW, np.where(walk.macro == macro, COMPARED, EXTENDED))
-        standing[
-            walk.strayed | unseen | (ending["status"] != 0) | (ending.get("zeno_time", np.nan) <= self.horizon)
-        ] = LEFT
+        ended = (ending["status"] != 0) | (ending.get("zeno_time", np.nan) <= self.horizon)
+        standing[walk.strayed | unseen | ended] = LEFT
         for name in NUMERICAL_FAILURES:
-            standing[ending["status"] == model.statuses.index(name)] = STANDINGS.index(name)
-        states = [own[name] if own else log[f"trajectory_{name}"][:, 0] for name in linear.nominal.names]
+            standing[ending["status"] == self.ensemble.model.statuses.index(name)] = STANDINGS.index(name)
+        states = [known[name] if known else log[f"trajectory_{name}"][:, 0] for name in linear.nominal.names]
         orders = np.hstack([np.empty((len(standing), 0), np.int8), *walk.orders])
-        return Observation(np.stack(states, axis=-1), walk.macro, standing, orders), time.perf_counter() - began
+        return Observation(np.stack(states, axis=-1), walk.macro, standing, orders)
 
-    def _run(self, chunk: Chunk, until: float, length: int, interrupt: threading.Event | None) -> Columns:
-        settings = self.ensemble.settings
-        settings = settings.replace(
-            until=until, times=[until], record_events=length, keep=0, crossings=settings.crossings and ENDLESS
-        )
-        return Ensemble(self.ensemble.model, self.ensemble.values, settings).run(chunk.start, chunk.stop, interrupt)
+    def _log(
+        self, values: Mapping[str, Any], index: Any, until: float, length: int, interrupt: threading.Event | None
+    ) -> Columns:
+        if (until, length) not in self._logging:
+            settings = self.ensemble.settings
+            settings = settings.replace(
+                until=until, times=[until], record_events=length, keep=0, crossings=settings.crossings and ENDLESS
+            )
+            self._logging[until, length] = Ensemble(self.ensemble.model, self.ensemble.values, settings)
+        return self._logging[until, length].run_values({**values, "until": until}, index, interrupt)

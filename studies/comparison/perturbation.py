@@ -26,15 +26,28 @@ class Unsupported(SaltusError):
     """A comparison that this model or this ensemble does not allow."""
 
 
-def member_numbers(ensemble: Ensemble) -> dict[str, Any]:
-    """Every name that holds numbers: one that all members share, or a flat array."""
-    numbers, _ = ensemble.members.between(0, ensemble.size)
-    sources = {name for name, value in ensemble.values.items() if is_source(value)}
+def member_numbers(members: Members, start: int, stop: int) -> dict[str, Any]:
+    """For a range of members, every name that holds numbers: one that the whole ensemble shares, or a flat array."""
+    others = {"until", "start_time", *(name for name, axis in members.axes.items() if axis.holds_signals)}
     return {
-        name: np.broadcast_to(value, ensemble.size) if name not in ensemble.members.shared else value
-        for name, value in numbers.items()
-        if name not in (*sources, "until", "start_time")
+        name: value if name in members.shared else np.broadcast_to(value, stop - start)
+        for name, value in members.between(start, stop)[0].items()
+        if name not in others
     }
+
+
+def listed_numbers(members: Members) -> dict[str, Any]:
+    """All the numbers that each name takes, for those that are not drawn."""
+    listed = {**members.shared, **members.arrays, **{name: axis.values for name, axis in members.axes.items()}}
+    return {name: listed[name] for name in member_numbers(members, 0, 1) if name in listed}
+
+
+def fair_sample(members: Members, most: int) -> tuple[dict[str, Any], Any]:
+    """Values and indices like those of `Members.between`: of all members, or of `most` that stand for them."""
+    if members.size <= most:
+        return members.between(0, members.size)
+    values = members.scattered(most)[0]  # there are fewer where only a noise tells members apart
+    return {name: np.resize(one, most) if np.ndim(one) else one for name, one in values.items()}, np.arange(most)
 
 
 def with_input_arrays(model: Model, numbers: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,26 +59,23 @@ def with_input_arrays(model: Model, numbers: Mapping[str, Any]) -> dict[str, Any
 
 
 class Perturbation:
-    """`centre` holds the nominal's numbers, and `moved` each member's where they differ from those.
+    """`centre` holds the nominal's numbers, and `moved` names those from which members differ.
 
     `shapes` are the noises and signals that differ from the nominal's. Each is replaced, in `model` and `laws`, by
     nominal + offset + SHARE × (its own − nominal), so that one number scales them all.
     """
 
     def __init__(self, ensemble: Ensemble, nominal: Mapping[Any, Any] | None) -> None:
-        self.ensemble, given, numbers = ensemble, by_name(nominal or {}), member_numbers(ensemble)
+        self.ensemble, given, members = ensemble, by_name(nominal or {}), ensemble.members
+        listed, numbers = listed_numbers(members), member_numbers(members, 0, 1)
         self.sources = {name: value for name, value in ensemble.values.items() if is_source(value)}
         for name in given.keys() - {*numbers, *self.sources}:
             law = f"{name} follows a law. Write the ensemble's as the nominal's plus a name times a shape."
             unknown = f"The nominal names {name!r}, which is not among the values. {suggest(name, numbers)}"
             raise SaltusError(law if name in ensemble.values else unknown)
         own = {name: as_number(given[name], f"The nominal {name}") for name in given.keys() & numbers.keys()}
-        self.centre = _centres(ensemble.members, numbers) | own
-        self.moved = {
-            name: np.broadcast_to(value, ensemble.size)
-            for name, value in numbers.items()
-            if np.any(value != self.centre[name])
-        }
+        self.centre = _centres(members, listed) | own
+        self.moved = [name for name in numbers if name not in listed or np.any(listed[name] != self.centre[name])]
         self.shapes = {
             name: _nominal_shape(name, given.get(name, 0.0))
             for name, value in self.sources.items()

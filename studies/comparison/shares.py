@@ -17,24 +17,22 @@ class Shares:
     confidence: float
     weight: float
 
-    def of(self, name: str, hits: Any, unknown: Any = False, among: Any = True) -> dict[str, xr.Variable]:
-        """`unknown` marks numerical failures, which could have gone either way."""
-        hits, unknown, among = np.broadcast_arrays(hits, unknown, among)
-        counts = (np.count_nonzero(marked & among) for marked in (hits & ~unknown, among, unknown))
-        return with_ends(name, (), self._estimate(*counts))
+    @classmethod
+    def in_result(cls, result: xr.Dataset) -> "Shares":
+        count = result.sizes["member"]
+        return cls(result.attrs["confidence"], count / result["status"].size if count > 1 else 1.0)
 
-    def of_each(self, name: str, dimension: str, codes: Any, length: int, unknown: Any = ()) -> dict[str, xr.Variable]:
-        """The share of each code. Those in `unknown` widen the others' upper ends."""
-        counts = np.bincount(codes, minlength=length)
-        doubted = np.isin(np.arange(length), unknown)
-        return with_ends(name, (dimension,), self._estimate(counts, len(codes), ~doubted * counts[doubted].sum()))
+    def of(self, name: str, hits: int, trials: int, unknown: int = 0) -> dict[str, xr.Variable]:
+        """`unknown` counts numerical failures, which could have gone either way."""
+        return with_ends(name, (), self._estimate(hits, trials, unknown))
+
+    def of_each(self, name: str, dimension: str, counts: Any, doubted: Any = False) -> dict[str, xr.Variable]:
+        """The share of each count. Those that are `doubted` widen the others' upper ends."""
+        unknown = np.where(doubted, 0, np.sum(counts * doubted))
+        return with_ends(name, (dimension,), self._estimate(counts, counts.sum(), unknown))
 
     def _estimate(self, count: Any, trials: Any, unknown: Any) -> Estimate:
         found = proportion(count * self.weight, trials * self.weight, self.confidence)
         return found._replace(
             high=proportion((count + unknown) * self.weight, trials * self.weight, self.confidence).high
         )
-
-
-def confusion(predicted: Any, observed: Any, rows: int, columns: int) -> Any:
-    return np.bincount(predicted * columns + observed, minlength=rows * columns).reshape(rows, columns)

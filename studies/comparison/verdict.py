@@ -1,7 +1,6 @@
-"""What a comparison found, in plain words and in tables."""
+"""What a comparison found, in plain words."""
 
 import json
-import textwrap
 
 import numpy as np
 from xarray import Dataset
@@ -9,11 +8,9 @@ from xarray import Dataset
 from saltus.description.names import NUMERICAL_FAILURES
 from saltus.studies.derived import interval_text
 from saltus.studies.outcomes import count_flags, percent
-from saltus.studies.summaries import ensemble_summary, table
 
 TITLES = {"homogenization": "the homogenization", "basin": "a basin map", "grip": "a friction-margin map"}
 _NOT_COMPARED = {"in_micro_window": "inside a micro-event window", "left_assumptions": "outside the assumptions"}
-_WIDTH, _MOST_ROWS = 110, 8
 
 
 def verdict(result: Dataset) -> str:
@@ -22,27 +19,6 @@ def verdict(result: Dataset) -> str:
     paragraphs += [_map(result, kind) for kind in ("basin", "grip") if f"{kind}_confusion" in result]
     skipped = json.loads(result.attrs["not_compared"])
     return "\n".join([*paragraphs, *(f"Not compared with {TITLES[name]}: {why}." for name, why in skipped.items())])
-
-
-def summary(result: Dataset) -> str:
-    parts = [ensemble_summary(result)]
-    if result.sizes.get("cone", 0) > 1:
-        rows = [("predicted cone", "members", "order of the remainder", "with a single matrix")]
-        for cone in result.cone.values[:_MOST_ROWS]:
-            one = result.isel(cone=list(result.cone.values).index(cone))
-            orders = _order(one, "cone_remainder_order"), _order(one, "cone_single_remainder_order")
-            rows.append((str(cone), f"{one.cone_members.item():,}", *orders))
-        parts.append(table(rows))
-    for kind in ("basin", "grip"):
-        if f"{kind}_confusion" in result:
-            counts, names = result[f"{kind}_confusion"].values, result[f"{kind}_outcome"].values
-            seen, foretold = counts.any(axis=0), counts.any(axis=1)
-            cells = [
-                (str(n), *(f"{k:,}" for k in row[seen]))
-                for n, row in zip(names[foretold], counts[foretold], strict=True)
-            ]
-            parts.append(table([("map says \\ happened", *map(str, names[seen])), *cells]))
-    return "\n\n".join([*parts, *(textwrap.fill(line, _WIDTH) for line in result.attrs["verdict"].splitlines())])
 
 
 def _homogenization(result: Dataset) -> str:
@@ -64,11 +40,11 @@ def _homogenization(result: Dataset) -> str:
     if np.isnan(result.remainder_order):
         words.append("No order could be fitted, since members leave the assumptions however small the perturbation.")
     else:
-        words.append(f"The order of its remainder is {_order(result, 'remainder_order')}, and the theory gives 2.")
+        words.append(f"The order of its remainder is {order_text(result, 'remainder_order')}, and the theory gives 2.")
     if result.sizes["cone"] > 1:
         words.append(f"The lowest in any cone is {result.cone_remainder_order.min().item():.2f}.")
     if any(len(event["guards"]) > 1 for event in json.loads(attrs["macro_events"])):
-        words.append(f"A single saltation matrix leaves {_order(result, 'single_remainder_order')}.")
+        words.append(f"A single saltation matrix leaves {order_text(result, 'single_remainder_order')}.")
         if np.isfinite(result.order_agreement):
             words.append(f"The order of the impacts is predicted right for {interval_text(result, 'order_agreement')}.")
     else:
@@ -115,7 +91,7 @@ def _agrees(result: Dataset, name: str) -> str:
     return "agrees" if result.attrs[f"{name}_agrees"] else "does NOT agree"
 
 
-def _order(result: Dataset, name: str) -> str:
+def order_text(result: Dataset, name: str) -> str:
     value, low, high = (result[name + end].item() for end in ("", "_low", "_high"))
     if np.isinf(value):
         return "too high to measure (no remainder above the integrator's error)"

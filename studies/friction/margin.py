@@ -55,8 +55,26 @@ def friction_margin(
     """
     values = by_name(values)
     how, deciding = checked_options(model, options, refused=("times", "record_events", "keep"))
+    confidence = as_confidence(confidence)
+    ensemble = margin_ensemble(model, values, crossings, until, gait, bool(locate), deciding)
+    ensemble.own_attributes |= {"confidence": confidence, "locate": int(bool(locate))}
+    if how.summary is not None:
+        ensemble.tally_grips()
+    return run_study_ensemble(ensemble, how, conclude)
+
+
+def margin_ensemble(
+    model: Model,
+    values: Mapping[Any, Any],
+    crossings: int | None,
+    until: Any,
+    gait: bool | None,
+    locate: bool,
+    deciding: Mapping[str, Any],
+) -> "_Margins":
+    """The members of `friction_margin`, ready to run. `deciding` holds their other settings."""
     check_contacts(model, values)
-    confidence, section = as_confidence(confidence), model.section
+    section = model.section
     if section is None and until is None:
         raise SaltusError(f"The model {model.name!r} has no section, so it has no gait. Give until=, the time to run.")
     if section and section_needs_sliding(model) and (gait or crossings is not None or until is None):
@@ -70,15 +88,11 @@ def friction_margin(
     if gait:
         deciding = {**deciding, "until": until, "tolerance": deciding.get("tolerance") or _GAIT_TOLERANCE}
         settings = section_settings(as_count(1 if crossings is None else crossings, "crossings"), deciding)
-        ensemble: _Margins = _GaitMargins(model, values, settings, bool(locate))
-    else:
-        crossings = _CROSSINGS if crossings is None and until is None else crossings
-        gauge = Gauge(model, values, Settings.of(crossings=crossings, until=until, **deciding), bool(locate))
-        ensemble = _Margins(model, values, gauge)
-    ensemble.own_attributes |= {"confidence": confidence, "locate": int(bool(locate))}
-    if how.summary is not None:
-        ensemble.tally_grips()
-    return run_study_ensemble(ensemble, how, conclude)
+        return _GaitMargins(model, values, settings, locate)
+    crossings = _CROSSINGS if crossings is None and until is None else crossings
+    return _Margins(
+        model, values, Gauge(model, values, Settings.of(crossings=crossings, until=until, **deciding), locate)
+    )
 
 
 def _names_a_start(model: Model, key: Any) -> bool:

@@ -10,7 +10,7 @@ import saltus as sl
 from saltus.models import compass_biped, impact_oscillator, rimless_wheel, rocking_block
 from saltus.studies import basins, draw, merge_study, return_map, summarize
 from saltus.studies.basins.geometry import basin_entropy, grid_share, uncertainty_exponent
-from saltus.studies.basins.matching import classify
+from saltus.studies.basins.matching import classifier
 from saltus.studies.outcomes import count_flags, flag_codes
 
 x, y, v, a, b, clock = sp.symbols("x y v a b clock")
@@ -290,11 +290,16 @@ def test_entropy_and_shares_leave_unknown_cells_out():
     assert grid_share(codes == 1, codes < 0, 2) == pytest.approx((0.2, 0, 0.4))
 
 
+def classified(basin_map, starts):
+    members, outcomes = classifier(basin_map, cubic(), {"x": starts})
+    return [outcomes[code] for code in members.run(0, len(starts))["basin"]]
+
+
 def test_members_get_the_maps_names_for_its_attractors():
     basin_map = basins(cubic(), {"x": sl.Grid(-1, 1, 20)})
-    assert count_flags(classify(basin_map, cubic(), {"x": [0.3, 0.6]}).basin) == {names(basin_map)[-1]: 2}
+    assert classified(basin_map, [0.3, 0.6]) == [names(basin_map)[-1]] * 2
     half = basins(cubic(), {"x": sl.Grid(0.1, 1, 20)})
-    assert count_flags(classify(half, cubic(), {"x": [0.3, 0.6, -0.2]}).basin) == {"period_1": 2, "period_1_a": 1}
+    assert classified(half, [0.3, 0.6, -0.2]) == ["period_1", "period_1", "period_1_a"]
 
 
 def test_threads_and_chunks_change_nothing():

@@ -11,7 +11,9 @@ import xarray as xr
 from scipy import stats
 
 import saltus as sl
-from saltus.studies import compare, draw, run_study, summarize
+from saltus.storage import files
+from saltus.studies import compare, draw, merge_study, run_study, summarize
+from saltus.studies.comparison import blocks, first_order
 from saltus.studies.homogenization.macro import MacroEvent
 from saltus.studies.outcomes import count_flags
 
@@ -80,6 +82,68 @@ def test_a_stored_result_is_compared_as_it_is(result, tmp_path):
         compare(stored, samples=5)
     with pytest.raises(sl.SaltusError, match="cut or reordered"):
         compare(stored.isel(member=slice(10)))
+
+
+def test_shards_and_chunks_change_nothing(result, tmp_path):
+    out, run = tmp_path / "shards.nc", {"until": 0.55, "samples": 3000}
+    for shard in ("0/2", "1/2"):
+        note = compare(THREE, SPREAD, **run, out=out, shard=shard, chunk_size=700)
+    with pytest.raises(sl.SaltusError, match="Merge the shards"):
+        compare(note)
+    xr.testing.assert_equal(merged := merge_study(out, figures=False).result, result)
+    assert merged.attrs["verdict"] == result.attrs["verdict"] and sl.status(out).finished
+    written = out.stat().st_mtime_ns
+    xr.testing.assert_equal(compare(THREE, SPREAD, **run, out=out), result)
+    assert out.stat().st_mtime_ns == written
+    for other in ({"directions": 100}, {"accuracy": 0.2}, {"nominal": {"v0": 1e-3, "v1": 1e-3, "v2": 1e-3}}):
+        with pytest.raises(sl.SaltusError, match="differs from this study"):
+            compare(THREE, SPREAD, **run, out=out, **other)
+
+
+def test_shards_joined_without_their_statistics_are_still_reported(result, tmp_path):
+    compare(THREE, SPREAD, until=0.55, samples=3000, out=tmp_path / "bare.nc", shard="0/1")
+    assert summarize(sl.merge(tmp_path / "bare.nc")) == summarize(result)
+
+
+def test_workers_give_the_same_comparison():
+    values, run = {"y": np.linspace(0.99, 1.01, 200), "v": 0, "u": sl.Noise(0.05, 0.1)}, {"until": 0.7}
+    there = compare(ball(), values, **run, cluster={"workers": 1, "threads": 1}, chunk_size=64)
+    xr.testing.assert_equal(there, compare(ball(), values, **run))
+
+
+def test_a_summary_is_compared_by_running_its_members_again(result):
+    summary = sl.simulate(THREE, SPREAD, until=0.55, samples=5000, summary=True)
+    xr.testing.assert_equal(compare(summary, samples=3000), result)
+
+
+def test_a_result_too_large_for_memory_has_the_same_statistics(result, tmp_path, monkeypatch):
+    for module, name, small in ((blocks, "BLOCK", 700), (blocks, "MOST_SORTED", 1500), (first_order, "_SAMPLE", 500)):
+        monkeypatch.setattr(module, name, small)
+    monkeypatch.setattr(files, "LARGEST_EAGER", 0)
+    large = compare(THREE, SPREAD, until=0.55, samples=3000, out=tmp_path / "large.nc")
+    assert large.deviation.chunks and large.attrs["homogenization_agrees"] and large.sizes["cone"] == 6
+    large = large.sel(cone=result.cone, observed_cone=result.observed_cone)
+    for name in ("cone_confusion", "standing_share", "accurate_share_low", "deviation_mean", "deviation_covariance"):
+        np.testing.assert_allclose(large[name], result[name], rtol=1e-9, atol=1e-15)
+    spread = result.deviation_quantile.std("quantile_level")
+    assert (abs(large.deviation_quantile - result.deviation_quantile).median("quantile_level") < 0.1 * spread).all()
+    assert "agrees" in summarize(tmp_path / "large.nc") and "cones" in draw(tmp_path / "large.nc")
+
+
+def test_cones_that_the_sample_missed_are_counted_as_other(monkeypatch):
+    monkeypatch.setattr(first_order, "_SAMPLE", 2)
+    found = compare(THREE, SPREAD, until=0.55, samples=300, directions=2)
+    assert found.cone[-1] == "other" and found.cone_members[-1] > 150 and found.cone_members.sum() == 300
+    assert found.order_agreement > 0.99
+
+
+@pytest.mark.parametrize("logged", [0, 1, 9])
+def test_the_members_own_result_is_that_of_simulate(logged):
+    values, run = {"y": sl.Normal(1, 0.002), "v": 0, "e": sl.Grid(0.49, 0.51, 2)}, {"until": 0.7, "samples": 20}
+    plain = sl.simulate(ball(), values, **run, record_events=logged, times=[0.1, 0.2, 0.3, 0.6])
+    for found in (compare(ball(), values, **run, record_events=logged, times=plain.output_time.values), compare(plain)):
+        xr.testing.assert_equal(found[list(plain)], plain)
+        assert ("event" in found.dims) == bool(logged)
 
 
 def test_members_near_the_event_are_counted_or_compared_with_an_extension():

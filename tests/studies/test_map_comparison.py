@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import saltus as sl
+from saltus.codegen.evaluate import evaluator
 from saltus.models import compass_biped
 from saltus.studies import basins, compare, draw, friction_margin, read_study, return_map, run_study
 
@@ -33,6 +35,8 @@ def test_sound_maps_agree_and_members_outside_are_counted(members, maps, tmp_pat
     assert found.attrs["basin_agrees"] and found.attrs["grip_agrees"] and found.attrs["homogenization_agrees"]
     assert found.basin_confusion.sum() == found.grip_confusion.sum() == 600
     assert found.basin_confusion.sel(basin_outcome="outside_map").sum() == (~inside).sum() > 0
+    assert found.predicted_basin.flag_meanings.split() == found.basin_outcome.values.tolist()
+    assert (found.basin_outcome.values[found.predicted_basin] == "outside_map").tolist() == (~inside).tolist()
     walking = found.sel(basin_outcome="period_1")
     assert walking.observed_basin_probability == pytest.approx((members.status.values[inside] == 0).mean())
     assert walking.predicted_basin_probability_low < walking.observed_basin_probability
@@ -55,6 +59,30 @@ def test_margins_that_are_all_too_high_fail_though_no_sign_changes(members, maps
     scaled = maps["margin"].assign(friction_margin=2 * maps["margin"].friction_margin)
     found = compare(members, **ONLY_MAPS | {"margin": scaled})
     assert found.grip_agreement > 0.97 and not found.attrs["grip_agrees"]
+
+
+def test_starts_given_as_states_are_placed_on_the_section(members, maps):
+    model = compass_biped()
+    numbers = {**model.section.defaults, **FIXED, **{name: members[f"initial_{name}"].values for name in STARTS}}
+    states = dict(zip(model.states, evaluator(model, model.section.embed.values())(numbers), strict=True))
+    states = {state: own if np.ptp(own) else float(np.ravel(own)[0]) for state, own in states.items()}
+    found = compare(model, states | {"mu": 0.25}, until=1, **ONLY_MAPS | maps, chunk_size=250)
+    expected = compare(members, **ONLY_MAPS | maps)
+    for name in ("predicted_basin", "observed_basin", "predicted_margin", "observed_margin"):
+        np.testing.assert_allclose(found[name], expected[name], atol=1e-6)
+
+
+def test_workers_and_another_map(members, maps, tmp_path):
+    there = compare(members, **ONLY_MAPS | maps, cluster={"workers": 1, "threads": 1}, out=tmp_path / "maps.nc")
+    xr.testing.assert_equal(there, compare(members, **ONLY_MAPS | maps))
+    with pytest.raises(sl.SaltusError, match="differs from this study in basin_map_digest"):
+        compare(members, **ONLY_MAPS | maps | {"basin": maps["basin"].roll(initial_theta=6)}, out=tmp_path / "maps.nc")
+
+
+def test_too_many_settings_for_attractors_are_refused_before_the_run():
+    values = STARTS | FIXED | {"m_h": sl.Uniform(1.7, 1.9)}
+    with pytest.raises(sl.SaltusError, match="300,000 settings of the parameters"):
+        compare(compass_biped(), values, crossings=50, samples=300_000, **ONLY_MAPS | {"basin": True})
 
 
 def test_members_off_the_maps_slice_are_outside_it(maps):
