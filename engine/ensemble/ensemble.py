@@ -123,8 +123,10 @@ class Ensemble:
         return {**values, **extra}
 
     def _pilot(self) -> float:
-        large = self.members.cells >= pilot.LARGE_MAP
-        values, index = self.members.scattered(pilot.MAP_MEMBERS if large else pilot.MEMBERS)
+        # Beyond one member the step does not depend on `samples`, so that more of them keep the first ones' results.
+        few = self.size <= (1 if self.settings.samples else pilot.MEMBERS)
+        most = pilot.MAP_MEMBERS if self.members.cells >= pilot.LARGE_MAP else pilot.MEMBERS
+        values, index = self.members.between(0, self.size) if few else self.members.scattered(most)
         values = self._for_kernel(values, index)
         starts = np.broadcast_to(values[" start_time"], index.shape)
 
@@ -135,8 +137,6 @@ class Ensemble:
             run_chunk(chunk)
             return chunk.parts["finals"][at.FINAL_TIME] - starts[members], chunk.parts["finals"][at.FINAL_STEPS]
 
-        # Beyond one member the step does not depend on `samples`, so that more of them keep the first ones' results.
-        few = self.size <= (1 if self.settings.samples else pilot.MEMBERS)
         return pilot.choose_step(values[" until"] - starts, trial, few)
 
     def _outputs(self) -> tuple[str, ...]:
