@@ -13,6 +13,7 @@ from saltus.studies.homogenization.flows import extend, grazes
 from saltus.studies.homogenization.macro import MacroEvent
 from saltus.studies.homogenization.micro import MicroEvents
 from saltus.studies.homogenization.nominal import MOST_EVENTS, Nominal, Point
+from saltus.studies.homogenization.packing import packed, padded
 from saltus.studies.homogenization.transitions import transitions_of
 from saltus.studies.homogenization.violations import COMPLETE, TRANSVERSALITY, OutsideTheory, Violation
 from saltus.values.kinds import Floats
@@ -109,8 +110,8 @@ class Linearization:
         last, count = max(stop.macro for stop in stops), self.count
         events = self.events[:last]
         ends = [Stop(macro, event.time) for macro, event in enumerate(events)]
-        flows = {s: _packed(m) for s, (_, m) in zip([*ends, *stops], self.extended([*ends, *stops]), strict=True)}
-        gains = fixed and [_packed(event.gain(order)) for event, order in zip(events, fixed, strict=False)]
+        flows = {s: packed(m) for s, (_, m) in zip([*ends, *stops], self.extended([*ends, *stops]), strict=True)}
+        gains = fixed and [packed(event.gain(order)) for event, order in zip(events, fixed, strict=False)]
         forced = {stop: forcing.at(stop) for stop in flows} if forcing else {}
         wanted: list[list[int]] = [[] for _ in range(last + 1)]
         for place, stop in enumerate(stops):
@@ -119,7 +120,7 @@ class Linearization:
         z = np.empty((len(w), len(stops), count))
         orders = [np.full((len(w), event.character), -1, np.int8) for event in events]
         size = min([_BLOCK, *(event.members_at_once for event in events)])
-        buffers = np.zeros((2, size, max(self.width, _packed(np.eye(count)).shape[2])))
+        buffers = np.zeros((2, size, max(self.width, padded(count))))
 
         def carried(source: Floats, matrix: Floats, rows: slice, stop: Stop | None = None) -> Floats:
             target = buffers[int(np.may_share_memory(source, buffers[0])), : len(source)]
@@ -156,9 +157,3 @@ class Linearization:
         if nominal.status != "finished":
             return [Violation(COMPLETE, nominal.end_time, f"it ends as {nominal.status}")]
         return []
-
-
-def _packed(matrix: Floats) -> Floats:
-    packed = np.zeros((1, matrix.shape[1], kernel.ROWS * -(-len(matrix) // kernel.ROWS)))
-    packed[0, :, : len(matrix)] = matrix.T
-    return packed

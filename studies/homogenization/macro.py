@@ -15,6 +15,7 @@ from saltus.errors import SaltusError
 from saltus.studies.homogenization import kernel
 from saltus.studies.homogenization.micro import NO_GUARD, MicroEvents, Outcome, Reading
 from saltus.studies.homogenization.nominal import Instant, Nominal, Point
+from saltus.studies.homogenization.packing import padded
 from saltus.studies.homogenization.transitions import Transitions
 from saltus.studies.homogenization.violations import (
     ASSOCIATIVITY,
@@ -127,7 +128,7 @@ class MacroEvent:
         return [int(place) for place in places]
 
     def _begin(self) -> None:
-        rows, width = kernel.ROWS * -(-len(self.before.state) // kernel.ROWS), self._micro.transitions.width
+        rows, width = padded(len(self.before.state)), self._micro.transitions.width
         self._nodes: list[_Node] = []
         self._alike: dict[tuple[frozenset[int], str], list[int]] = {}
         self._sources: list[tuple[int, int]] = []  # each edge's node, and its event's place in that node's mode
