@@ -47,7 +47,7 @@ class Event:
     guard: Any = None
     direction: int = 0
     _: KW_ONLY
-    when: Any = True
+    when: Any = sp.true
     reset: Mapping[Any, Any] = field(default_factory=dict)
     target: str = ""
     terminal: bool = False
@@ -65,7 +65,7 @@ class Event:
             mode=as_label(self.mode, f"The mode of {where}"),
             guard=None if self.guard is None else as_formula(self.guard, f"The guard of {where}"),
             direction=int(self.direction),
-            when=as_condition(True if self.when is None else self.when, f"The `when` of {where}"),
+            when=as_condition(sp.true if self.when is None else self.when, f"The `when` of {where}"),
             reset={state: as_formula(value, f"The reset of {state} in {where}") for state, value in reset.items()},
             target=as_label(self.target or self.mode, f"The target of {where}"),
             terminal=bool(self.terminal),

@@ -1,6 +1,9 @@
 """Checks on single expressions and names, as a user wrote them."""
 
+import inspect
 import re
+import traceback
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -87,10 +90,27 @@ def as_formula(value: Any, where: str) -> sp.Expr:
     return expression
 
 
+def as_definition(value: Any, where: str) -> sp.Basic:
+    """A formula or a condition. Python's own True may be meant, or be all that is left of `v != 0`."""
+    if isinstance(value, bool):
+        warnings.warn(
+            f"{where} is Python's {value}, whatever the state. == and != compare formulas as they are written: to "
+            f"compare their values use sympy.Eq and sympy.Ne, and for a constant write sympy.{str(value).lower()}.",
+            stacklevel=_depth_of_caller(),
+        )
+    return as_symbolic(value, where)
+
+
+def _depth_of_caller() -> int:
+    """The level, for `warnings`, of the first frame outside this package."""
+    names = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    return next((depth for depth, name in enumerate(names) if not name.startswith(("saltus.", "dataclasses"))), 1)
+
+
 def as_condition(value: Any, where: str) -> sp.Basic:
     if value is False:
         raise SaltusError(f"{where} is always False. Python's == compares the formulas: write sympy.Eq(a, b).")
-    expression = as_symbolic(value, where)
+    expression = as_definition(value, where)
     if not isinstance(expression, Boolean):
         raise SaltusError(f"{where} is {expression}, which is not a condition. Write one such as {expression} > 0.")
     return expression

@@ -12,10 +12,10 @@ import sympy as sp
 from saltus.description.events import Event, Section, as_mapping, as_number, assign
 from saltus.description.expressions import (
     as_condition,
+    as_definition,
     as_formula,
     as_identifier,
     as_label,
-    as_symbolic,
     bare_symbols,
     branches,
     in_mode,
@@ -63,7 +63,7 @@ class Model:
         scope = {symbol.name: symbol for symbol in (time, *self.states, *self.parameters, *self.inputs)}
         definitions = {}
         for symbol, value in self.definitions.items():
-            definitions[symbol] = self._by_mode(value, f"The definition of {symbol}", as_symbolic, scope)
+            definitions[symbol] = self._by_mode(value, f"The definition of {symbol}", as_definition, scope)
             scope[symbol.name] = symbol
         assign(self, definitions=definitions)
         assign(

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+import sympy as sp
+
 from saltus.description.events import Event, as_mapping, assign
 from saltus.description.expressions import as_formula, as_identifier
 from saltus.errors import SaltusError
@@ -89,7 +91,7 @@ class Strike:
     _: KW_ONLY
     guard: Any = None
     direction: int = -1
-    when: Any = True
+    when: Any = sp.true
 
     def __post_init__(self) -> None:
         relabel = as_mapping(self.relabel, f"The relabelling of strike {self.name!r}")

@@ -27,6 +27,28 @@ def refused(message):
     return pytest.raises(sl.SaltusError, match=message)
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: Event("e", "flight", y, when=(v != 0)),
+        lambda: sl.Strike("e", "foot", {}, when=(v != 0)),
+        lambda: Section(period=1, settled=(v != 0)),
+        lambda: BALL.replace(domain={"flight": v != 0}),
+        lambda: BALL.replace(definitions={d: v == 0}),
+    ],
+)
+def test_a_comparison_that_python_has_already_decided_draws_a_warning_at_its_line(build):
+    with pytest.warns(UserWarning, match="sympy.Eq and sympy.Ne") as caught:
+        build()
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_conditions_that_are_meant_to_be_constant_draw_none():
+    events = [Event("e", "flight", y), Event("f", "flight", y, when=None), Event("h", "flight", y, when=sp.true)]
+    assert all(event.when == sp.true for event in BALL.replace(events=events, definitions={d: sp.false}).events)
+
+
 def falling(rate):
     return {"modes": {"flight": {y: v, v: rate}}}
 
