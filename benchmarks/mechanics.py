@@ -17,7 +17,7 @@ import saltus as sl
 from saltus.models import compass_biped
 from saltus.studies import return_map
 
-MEMBERS, REPEATS = 30_000, 4
+MEMBERS, REPEATS, TIGHT = 30_000, 4, 1e-13
 
 
 def five_link() -> sl.Model:
@@ -84,11 +84,16 @@ def against_hand(name: str, target: str) -> None:
             )
             best[i] = min(best[i], seconds)
     hand, generated = (1e9 * seconds / int(results[0].crossings.sum()) for seconds in best)
-    difference = max(float(abs(results[0][key] - results[1][key]).max()) for key in ("theta", "dtheta1", "dtheta2"))
     print(
         f"{problem.title}: generated {generated:.0f} ns a stride, hand-derived {hand:.0f} ns, "
-        f"ratio {generated / hand:.2f} ({target}); results differ by {difference:.0e}"
+        f"ratio {generated / hand:.2f} ({target})"
     )
+    # A walker that nearly balances on its way to a fall magnifies the integrator's error some 100,000 times. What
+    # differs between the models themselves would remain at a tight tolerance.
+    tight = [return_map(m, starts, crossings=problem.crossings, start_mode="stick", tolerance=TIGHT) for m in models]
+    for (one, other), tolerance in ((results, "the default tolerance"), (tight, f"a tolerance of {TIGHT}")):
+        apart = np.max([abs(one[key] - other[key]) for key in ("theta", "dtheta1", "dtheta2")], axis=0)
+        print(f"  at {tolerance}, results differ by {np.median(apart):.0e} in the median and {apart.max():.0e} at most")
 
 
 if __name__ == "__main__":
