@@ -4,7 +4,6 @@ Such a study adds its own columns to each member in `run`. Its statistics need a
 afterwards by a function of the result alone, which `saltus merge` calls too.
 """
 
-import dataclasses
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -18,8 +17,8 @@ from saltus.ensemble.ensemble import Ensemble
 from saltus.errors import SaltusError
 from saltus.storage.files import PathLike, load, save
 from saltus.studies import tallies
+from saltus.studies.batches import split_options
 from saltus.studies.contents import drawn_names
-from saltus.studies.orbits.batches import split_options
 from saltus.studies.outcomes import flag_codes, percent
 from saltus.studies.statistics import Estimate, proportion, share
 from saltus.studies.summaries import ensemble_summary, table
@@ -37,15 +36,7 @@ def checked_options(
     for name in refused:
         if np.any(options.get(name)):
             raise SaltusError(f"This study takes no {name}. Drop it, and replay the members that you want to see.")
-    how, deciding = split_options({name: value for name, value in options.items() if name != "summary"})
-    return changed(how, summary=options.get("summary")), deciding
-
-
-def changed(how: RunOptions, **changes: Any) -> RunOptions:
-    """A cluster that has been checked cannot be given again."""
-    other = dataclasses.replace(how, **changes, cluster="threads")
-    object.__setattr__(other, "cluster", how.cluster)
-    return other
+    return split_options(options, summaries=True)
 
 
 def run_study_ensemble(ensemble: Ensemble, how: RunOptions, conclude: Conclusion) -> xr.Dataset:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -19,17 +20,16 @@ from saltus.ensemble.ensemble import Ensemble
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError, suggest
 from saltus.studies import statistics
+from saltus.studies.batches import Batch
 from saltus.studies.derived import (
     cell_shares,
     cell_table,
-    changed,
     checked_options,
     interval_text,
     members_summary,
     run_study_ensemble,
     with_ends,
 )
-from saltus.studies.orbits.batches import Batch
 from saltus.studies.outcomes import flag_codes
 from saltus.values.kinds import Floats, as_positive
 
@@ -85,7 +85,7 @@ def risk(
     own["pooled"] = [plain.variable(name) for name in _chosen(pooled, list(axes), "axis")]
     if how.summary is not None:
         asked = how.summary if isinstance(how.summary, Mapping) else {}
-        how = changed(how, summary={**asked, "pooled": False})  # the probability is wanted in each cell
+        how = replace(how, summary={**asked, "pooled": False})  # the probability is wanted in each cell
     ensemble = Batch("risk", model, values, plain.settings)
     ensemble.declare("probability", "survival", "duration", "failure_rate", "median_life", "mean_life")
     ensemble.own_attributes["risk_options"] = json.dumps(own)

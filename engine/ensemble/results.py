@@ -61,17 +61,17 @@ def variable_attributes(ensemble: Ensemble, name: str) -> dict[str, Any]:
     if (own := ensemble.describe(name)) is not None:
         return own
     if name == "status":
-        return _flags(model.statuses)
+        return flag_attributes(model.statuses)
     if name in ("mode", "event_mode", "trajectory_mode"):
-        return _flags(list(model.modes))
+        return flag_attributes(list(model.modes))
     if name == "event_name":
-        return _flags(model.event_names)
+        return flag_attributes(model.event_names)
     bare = next((name.removeprefix(p) for p in _PREFIXES if name.startswith(p) and name not in model.symbols), name)
     unit = model.units.get("time" if bare in _TIMES else bare)
     return {} if unit is None else {"units": unit}
 
 
-def _flags(meanings: Sequence[str]) -> dict[str, Any]:
+def flag_attributes(meanings: Sequence[str]) -> dict[str, Any]:
     return (
         {"flag_values": np.arange(len(meanings), dtype=FLAG), "flag_meanings": " ".join(meanings)} if meanings else {}
     )

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from saltus.studies.basins.walker import Ints
+from saltus.studies.grouping import Ints
 from saltus.values.kinds import Floats
 
 NONE = -1

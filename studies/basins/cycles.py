@@ -8,7 +8,8 @@ import numpy as np
 
 from saltus.description.names import STATUSES
 from saltus.studies.basins.catalogue import Catalogue, diagonal
-from saltus.studies.basins.walker import Ints, Walker
+from saltus.studies.basins.walker import Walker
+from saltus.studies.grouping import Ints
 from saltus.values.kinds import Floats
 
 LONGEST_PERIOD = 64
@@ -34,12 +35,6 @@ def periods(walker: Walker, tails: Floats) -> Ints:
     shorter = np.minimum.accumulate(np.insert(misses[:, :-1], 0, np.inf, axis=1), axis=1)
     repeats = (misses < walker.resolution / 100) & (shorter > np.maximum(misses / (1 - _SLOWEST), walker.resolution))
     return np.where(repeats.any(axis=1), repeats.argmax(axis=1) + 1, 0)
-
-
-def same_cycle(walker: Walker, points: Floats, tails: Floats) -> np.ndarray:
-    """Whether each point is among the crossings of a periodic tail."""
-    misses = np.abs((tails - points[:, None]) / walker.scale(points)[:, None]).max(axis=2)
-    return np.asarray(misses.min(axis=1) < walker.resolution)
 
 
 def stable_cycles(

@@ -9,7 +9,8 @@ from saltus.ensemble.columns import Columns
 from saltus.mechanics.transitions import INDETERMINATE
 from saltus.studies.basins import clouds
 from saltus.studies.basins.catalogue import APERIODIC, NONE, Catalogue
-from saltus.studies.basins.walker import Ints, Walker
+from saltus.studies.basins.walker import Walker
+from saltus.studies.grouping import Ints, places_by_value
 from saltus.values.kinds import Floats
 
 FINISHED, CONVERGED, ZENO = (STATUSES.index(name) for name in ("finished", "converged", "zeno"))
@@ -88,9 +89,7 @@ class Fates:
 
     def _nearest_cloud(self, tails: Floats, settings: Ints) -> Ints:
         rows, least = np.full(len(tails), NONE), np.full(len(tails), np.inf)
-        order = np.argsort(settings, kind="stable")
-        present, firsts = np.unique(settings[order], return_index=True)
-        for setting, own in zip(present, np.split(order, firsts[1:]), strict=False):
+        for setting, own in places_by_value(settings):
             for row in self.clouds[setting][self.clouds[setting] != NONE]:
                 distance = clouds.remoteness(self.catalogue, row, clouds.tree_of(self.catalogue, row), tails[own])
                 nearer = distance < least[own]

@@ -10,7 +10,8 @@ import numpy as np
 from saltus.codegen.evaluate import evaluator
 from saltus.studies.basins.catalogue import APERIODIC, NONE, Catalogue
 from saltus.studies.basins.fates import CONVERGED, Fates
-from saltus.studies.basins.walker import Ints, Walker
+from saltus.studies.basins.walker import Walker
+from saltus.studies.grouping import Ints
 from saltus.values.kinds import Floats
 
 UNDECIDED = "undecided"
@@ -108,7 +109,7 @@ def _link(fates: Fates, kinds: np.ndarray, features: Floats) -> Ints:
         return groups.of
     everywhere = ~catalogue.shape.any(axis=(1, 2))
     for ending in np.unique(np.column_stack([catalogue.status, catalogue.mode])[everywhere], axis=0):
-        own = np.flatnonzero((catalogue.status == ending[0]) & (catalogue.mode == ending[1]))
+        own = np.flatnonzero(everywhere & (catalogue.status == ending[0]) & (catalogue.mode == ending[1]))
         groups.join(np.column_stack([own[:-1], own[1:]]))
     pairs = _neighbours(fates, np.where(everywhere, "", kinds), features)
     apart = np.abs(features[pairs[:, 0]] - features[pairs[:, 1]]).max(axis=1)

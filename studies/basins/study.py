@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -24,8 +25,8 @@ from saltus.studies.basins.naming import UNDECIDED
 from saltus.studies.basins.perturbation import perturbation_units, smallest_perturbation
 from saltus.studies.basins.survey import sample_among, sample_of, survey
 from saltus.studies.basins.sweep import BasinEnsemble
-from saltus.studies.derived import changed, checked_options, run_study_ensemble
-from saltus.studies.orbits.batches import check_names
+from saltus.studies.batches import check_names
+from saltus.studies.derived import checked_options, run_study_ensemble
 from saltus.studies.statistics import as_confidence, proportion
 from saltus.values.kinds import as_count, as_positive
 
@@ -113,7 +114,7 @@ def _to_precision(
     from scipy.special import ndtri
 
     samples, score = settings.samples or _FIRST_SAMPLES, ndtri((1 + own["confidence"]) / 2)
-    sizing = changed(how, out=None, shard=None, progress=False)
+    sizing = replace(how, out=None, shard=None, progress=False)
     while True:
         ensemble = _prepared(model, values, settings.replace(samples=samples), own, sizing)
         if not ensemble.members.drawn or ensemble.members.arrays:
@@ -141,7 +142,7 @@ def _to_precision(
         result = _run(_prepared(model, values, settings.replace(samples=max(needed, samples + 1)), own, how), how)
         if "shard" in result.attrs or sampling_error(result) <= precision:
             return result
-        needed, how = 2 * needed, changed(how, overwrite=True)  # the file is this call's own
+        needed, how = 2 * needed, replace(how, overwrite=True)  # the file is this call's own
 
 
 def restored(result: xr.Dataset) -> BasinEnsemble:

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from saltus.ensemble.columns import Columns
 from saltus.studies.basins import clouds, cycles
-from saltus.studies.basins.catalogue import NONE, Catalogue, diagonal, ranks
+from saltus.studies.basins.catalogue import NONE, Catalogue, ranks
 from saltus.studies.basins.fates import FINISHED, Fates
-from saltus.studies.basins.walker import MOST_SETTINGS, Ints, Walker
+from saltus.studies.basins.rests import with_rests
+from saltus.studies.basins.walker import MOST_SETTINGS, Walker
+from saltus.studies.grouping import Ints, gap_to_cycle, groups_in_turn
 from saltus.values.kinds import Floats
 
 # The sample finds a basin of 0.2% of the members 98 times in 100. Smaller ones are found among the undecided.
@@ -20,9 +21,6 @@ _FIRST_SCOUTS, _SCOUTS = 4, 64
 _WALKS = (128, 512, 4096)
 # The points of all clouds together stay near this number, and those of one between these two.
 _ALL_POINTS, _CLOUD_POINTS = 2**22, (256, 2048)
-# Members rest in distinct places if those are at most so many, this share of their size apart, and each is reached
-# by so many members on average, to within a tenth of that distance. Otherwise the places are a continuum.
-_MOST_PLACES, _APART, _LEAST_VISITS = 8, 0.01, 4
 
 
 def sample_of(walker: Walker) -> Ints:
@@ -57,7 +55,7 @@ def survey(walker: Walker, flat: Ints, catalogue: Catalogue) -> Catalogue:
         if crossings < _WALKS[0]:  # the quickest rests alone could hide that there are others
             left = fates.undecided(rows, columns)
         else:
-            catalogue = _with_rests(fates, rows, columns, settings)
+            catalogue = with_rests(fates, starts, settings, crossings, rows, columns)
             left = (rows == NONE) & (columns["status"] == FINISHED)
         room = np.bincount(catalogue.setting, minlength=len(walker.table)) < MOST_ATTRACTORS
         left &= room[settings]
@@ -98,24 +96,19 @@ def _scout(walker: Walker, catalogue: Catalogue, starts: Floats, settings: Ints)
     return catalogue, to_rest
 
 
-def _leaders(left: Ints, settings: Ints) -> tuple[Ints, Ints]:
-    """The first of the members `left` at each setting, and which of those leads each member."""
-    _, firsts, led = np.unique(settings[left], return_index=True, return_inverse=True)
-    return left[firsts], led
-
-
 def _with_cycles(
     walker: Walker, catalogue: Catalogue, tails: Floats, settings: Ints, modes: Ints, period: Ints
 ) -> tuple[Catalogue, np.ndarray]:
     """Also returns which tails are on a stable cycle."""
-    tails, explained, left = tails[:, -cycles.LONGEST_PERIOD :], np.zeros(len(tails), bool), np.flatnonzero(period)
-    while len(left):
-        first, led = _leaders(left, settings)
+    tails, explained = tails[:, -cycles.LONGEST_PERIOD :], np.zeros(len(tails), bool)
+
+    def alike(members: Ints, leaders: Ints) -> np.ndarray:
+        gaps = gap_to_cycle(tails[members, -1], tails[leaders], walker.scale(tails[members, -1]))
+        return np.asarray((gaps < walker.resolution) & ((period[members] > 1) | (modes[members] == modes[leaders])))
+
+    for first, members, led in groups_in_turn(np.flatnonzero(period), settings, alike):
         found, stable = cycles.stable_cycles(walker, tails[first], settings[first], modes[first], period[first])
-        same = cycles.same_cycle(walker, tails[left, -1], tails[first[led]])
-        same &= (period[left] > 1) | (modes[left] == modes[first[led]])
-        explained[left[same]] = stable[led[same]]
-        catalogue, left = catalogue.joined(found), left[~same]
+        catalogue, explained[members] = catalogue.joined(found), stable[led]
     return catalogue, explained
 
 
@@ -130,38 +123,3 @@ def _with_clouds(walker: Walker, catalogue: Catalogue, tails: Floats, settings: 
         if all(share < 0.25 for share in inside) and (cloud := clouds.attracting_cloud(walker, tail, setting, mode)):
             own.append(cloud)
     return catalogue.joined(*(cloud for own in found.values() for cloud in own))
-
-
-def _with_rests(fates: Fates, rows: Ints, columns: Columns, settings: Ints) -> Catalogue:
-    """Members rest alike if they have one status and one mode, unless their last crossings fall in distinct places."""
-    walker, catalogue, resting = fates.walker, fates.catalogue, (rows == NONE) & fates.at_rest(columns)
-    columns, settings = {name: column[resting] for name, column in columns.items()}, settings[resting]
-    endings = np.column_stack([columns["status"], columns["mode"]])
-    for status, mode in np.unique(endings, axis=0).tolist():
-        own = (endings == (status, mode)).all(axis=1)
-        points, where = walker.points(columns)[own], settings[own]
-        first, spread = _places(walker, points, where)
-        distinct = (
-            spread < _APART / 10 and len(points) >= _LEAST_VISITS * len(first) and columns["crossings"][own].all()
-        )
-        if np.any((catalogue.status == status) & (catalogue.mode == mode)) or (
-            distinct and len(first) > len(np.unique(where))
-        ):
-            where, points, shape = where[first], points[first], diagonal(1 / (_APART * walker.scale(points[first])))
-        else:
-            where = np.arange(len(walker.table))
-            points = np.repeat(points[:1], len(where), axis=0)
-            shape = diagonal(0 * points)  # which holds every point
-        catalogue = catalogue.joined(Catalogue.of(where, points, shape, status=status, mode=mode))
-    return catalogue
-
-
-def _places(walker: Walker, points: Floats, settings: Ints) -> tuple[Ints, float]:
-    """One member from each cluster at each setting, and how far the others lie from it: inf if there are too many."""
-    found, spread, left = list[Ints](), 0.0, np.arange(len(points))
-    while len(left) and len(found) < _MOST_PLACES:
-        first, led = _leaders(left, settings)
-        distances = np.linalg.norm((points[left] - points[first[led]]) / walker.scale(points[first[led]]), axis=1)
-        near = distances <= _APART
-        found, spread, left = [*found, first], distances[near].max(initial=spread), left[~near]
-    return np.concatenate(found), math.inf if len(left) else spread

@@ -12,13 +12,15 @@ from saltus.description.model import Model
 from saltus.description.names import NUMERICAL_FAILURES
 from saltus.ensemble.columns import FLAG, Columns
 from saltus.ensemble.ensemble import Ensemble
+from saltus.ensemble.results import flag_attributes
 from saltus.ensemble.settings import Settings
 from saltus.studies.basins.catalogue import NONE, Catalogue
 from saltus.studies.basins.fates import Fates
 from saltus.studies.basins.naming import UNDECIDED, name_attractors
 from saltus.studies.basins.stalling import SLOWEST, stall_speed, stalling_model
-from saltus.studies.basins.walker import Ints, Walker, fixed_model, trap_model
-from saltus.studies.orbits.batches import Batch, flag_attributes
+from saltus.studies.basins.walker import Walker, fixed_model, trap_model
+from saltus.studies.batches import Batch
+from saltus.studies.grouping import Ints
 from saltus.values.kinds import Floats
 
 

@@ -17,11 +17,10 @@ from saltus.ensemble.ensemble import Ensemble
 from saltus.ensemble.settings import Settings
 from saltus.ensemble.sources import is_source
 from saltus.errors import SaltusError
+from saltus.studies.grouping import Ints
 from saltus.values.kinds import Floats
 from saltus.values.members import Members
 from saltus.variational.closing import close_loop
-
-Ints = np.ndarray
 
 # A catalogue holds the attractors of every setting of the parameters at once.
 MOST_SETTINGS = 2**18

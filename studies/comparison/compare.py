@@ -15,6 +15,7 @@ from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError
 from saltus.storage.files import PathLike, open_result
 from saltus.storage.provenance import restore
+from saltus.studies.batches import check_names, split_options
 from saltus.studies.comparison.assessment import Theory
 from saltus.studies.comparison.findings import FINDINGS, conclude
 from saltus.studies.comparison.first_order import FirstOrder
@@ -23,7 +24,6 @@ from saltus.studies.comparison.members import Comparison
 from saltus.studies.comparison.perturbation import Perturbation, Unsupported
 from saltus.studies.comparison.verdict import TITLES
 from saltus.studies.derived import run_study_ensemble
-from saltus.studies.orbits.batches import check_names, split_options
 from saltus.studies.statistics import as_confidence
 from saltus.values.kinds import as_count, as_number, as_numbers, as_positive
 

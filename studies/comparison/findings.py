@@ -8,6 +8,7 @@ import xarray as xr
 
 from saltus.description.names import NUMERICAL_FAILURES
 from saltus.ensemble.columns import FLAG
+from saltus.ensemble.results import flag_attributes
 from saltus.studies.basins.naming import UNDECIDED
 from saltus.studies.comparison.blocks import blocks, count_together
 from saltus.studies.comparison.cones import OTHER
@@ -15,7 +16,6 @@ from saltus.studies.comparison.distributions import distributions
 from saltus.studies.comparison.observation import LEFT, STANDINGS
 from saltus.studies.comparison.shares import Shares
 from saltus.studies.comparison.verdict import verdict
-from saltus.studies.orbits.batches import flag_attributes
 from saltus.studies.outcomes import flag_codes
 from saltus.studies.statistics import proportion
 

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from saltus.ensemble.columns import FLAG, Columns
+from saltus.ensemble.results import flag_attributes
 from saltus.storage.value_data import digest
 from saltus.studies.comparison.assessment import Theory
 from saltus.studies.comparison.cones import Cones
@@ -18,7 +19,6 @@ from saltus.studies.comparison.observation import EXTENDED, STANDINGS, Observer
 from saltus.studies.comparison.perturbation import fair_sample
 from saltus.studies.contents import spread_members
 from saltus.studies.homogenization.violations import describe
-from saltus.studies.orbits.batches import flag_attributes
 from saltus.values.kinds import Floats
 
 # The cones are listed from this many members, among whom one of a ten-thousandth shows 96 times in 100.

@@ -13,6 +13,7 @@ import xarray as xr
 from saltus.ensemble.assignment import by_name
 from saltus.ensemble.columns import FLAG, Columns
 from saltus.ensemble.ensemble import Ensemble
+from saltus.ensemble.results import flag_attributes
 from saltus.ensemble.sources import is_source
 from saltus.errors import SaltusError
 from saltus.storage.files import load
@@ -25,7 +26,6 @@ from saltus.studies.comparison.perturbation import Unsupported, fair_sample, mem
 from saltus.studies.friction.demand import GRIPS, SLIPS, STICKS
 from saltus.studies.friction.margin import friction_margin, margin_ensemble
 from saltus.studies.friction.models import section_needs_sliding
-from saltus.studies.orbits.batches import flag_attributes
 from saltus.studies.outcomes import count_flags, flag_codes
 from saltus.values.kinds import Signal
 

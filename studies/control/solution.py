@@ -11,8 +11,11 @@ import xarray as xr
 from saltus.description.expressions import map_modes
 from saltus.description.model import Model
 from saltus.ensemble.columns import FLAG
+from saltus.ensemble.results import flag_attributes
 from saltus.errors import SaltusError
-from saltus.storage.formulas import format_formula, parse_formula
+from saltus.storage.files import PathLike, load
+from saltus.storage.formulas import parse_formula
+from saltus.storage.printing import format_formula
 from saltus.storage.provenance import attributes, restore
 from saltus.studies.control.problem import Problem
 from saltus.studies.control.resets import Resets
@@ -108,9 +111,10 @@ def to_dataset(model: Model, resets: Resets, found: Mapping[int, Findings], time
     return xr.Dataset(variables, coordinates, attrs)
 
 
-def read_arcs(solution: xr.Dataset, resets: int | None = None) -> Arcs:
+def read_arcs(solution: xr.Dataset | PathLike, resets: int | None = None) -> Arcs:
     """The stored solution with this many resets, by default the cheapest."""
-    if not isinstance(solution, xr.Dataset) or solution.attrs.get("study") != STUDY:
+    solution = solution if isinstance(solution, xr.Dataset) else load(solution)
+    if solution.attrs.get("study") != STUDY:
         raise SaltusError("The solution is not a result of optimal_control. Give the dataset or the file that it made.")
     solution = solution if "resets" in solution.dims else solution.expand_dims("resets")
     solved = solution.resets.values[np.isfinite(solution.cost.values)].tolist()
@@ -179,7 +183,7 @@ def _arcs(extremal: Extremal) -> Arcs:
 
 def described(model: Model, name: str, meanings: Sequence[str] | None = None) -> dict[str, Any]:
     if meanings:
-        return {"flag_values": np.arange(len(meanings), dtype=FLAG), "flag_meanings": " ".join(meanings)}
+        return flag_attributes(meanings)
     prefix, _, bare = name.partition("_")
     timed = name in ("event_time", "minimum_event_time", "output_time")
     unit = model.units.get("time" if timed else bare if prefix in ("trajectory", "before", "after", "node") else "")

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from xarray import DataArray, Dataset
 
+from saltus.ensemble.results import flag_attributes
 from saltus.studies.contents import drawn_names, pick_members, spread_members, swept_dimensions
 from saltus.studies.figures.maps import outcome_map, positions_along, value_map
 from saltus.studies.figures.style import (
@@ -18,7 +19,6 @@ from saltus.studies.figures.style import (
     outcome_legend,
     panels,
 )
-from saltus.studies.orbits.batches import flag_attributes
 from saltus.studies.outcomes import count_flags, flag_codes
 
 # Periods with a colour of their own; the others share one.

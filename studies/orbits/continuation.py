@@ -9,11 +9,11 @@ import xarray as xr
 from saltus.description.model import Model
 from saltus.ensemble.assignment import by_name
 from saltus.ensemble.columns import FLAG, Columns
-from saltus.ensemble.results import variable_attributes
+from saltus.ensemble.results import flag_attributes, variable_attributes
 from saltus.errors import SaltusError, suggest
 from saltus.storage.files import PathLike, check_destination, save
 from saltus.storage.provenance import attributes
-from saltus.studies.orbits.batches import check_names, flag_attributes
+from saltus.studies.batches import check_names
 from saltus.studies.orbits.curve import Curve, Point
 from saltus.studies.orbits.newton import CONVERGED, Orbits, distance
 from saltus.studies.orbits.periodic import OrbitSearch, orbit_columns

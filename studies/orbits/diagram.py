@@ -13,7 +13,8 @@ from saltus.ensemble.columns import FLAG, Columns
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError
 from saltus.storage.files import PathLike
-from saltus.studies.orbits.batches import Batch, split_options
+from saltus.studies.batches import Batch, split_options
+from saltus.studies.orbits.coexistence import coexisting
 from saltus.studies.orbits.lyapunov import STRETCHES, hides_a_phase, largest_exponent
 from saltus.studies.orbits.newton import SAME, distance, multipliers, search
 from saltus.studies.orbits.periodic import is_stable
@@ -25,8 +26,8 @@ MOTIONS = ("periodic", "chaotic", "aperiodic", "unsettled", "ended")
 PERIODIC, CHAOTIC, APERIODIC, UNSETTLED, ENDED = range(len(MOTIONS))
 TOLERANCE = 1e-9
 # Shares of an orbit's size. A motion that repeats to the first is handed to Newton's method, whose orbit must lie
-# within the second: near a bifurcation it may still be that far off. Points within the third are the same.
-NEARLY, DRAWN_IN, ALIKE = 1e-3, 3e-2, 1e-4
+# within the second: near a bifurcation it may still be that far off.
+NEARLY, DRAWN_IN = 1e-3, 3e-2
 # Numbers of history held at once by one thread, 16 MB.
 _HELD = 2_000_000
 
@@ -63,7 +64,7 @@ def bifurcation_diagram(
     def conclude(result: xr.Dataset) -> xr.Dataset:
         if "attractors" in result.variables or not only_starts:
             return result
-        return result.assign(_coexisting(result, sweep.assignment.starts))
+        return result.assign(coexisting(result, sweep.assignment.starts, result["motion"] < UNSETTLED))
 
     return conclude(run_ensemble(sweep, how, conclude))
 
@@ -143,32 +144,3 @@ def _period(orbits: Floats, allowed: Floats, longest: int) -> Any:
         gaps = distance(orbits[likely, -longest:], orbits[likely, -longest - laps : -laps]).max(axis=1)
         period[likely[gaps <= allowed[likely]]] = laps
     return period
-
-
-def _coexisting(result: xr.Dataset, coordinates: list[str]) -> dict[str, xr.DataArray]:
-    """Number the attractors at each value of the parameters, over all the starts there."""
-    pooled = [name for name in result.motion.dims if name in ("member", *(f"initial_{c}" for c in coordinates))]
-    ordered = result.transpose(..., *pooled, "crossing")
-    shape = (-1, int(np.prod([result.sizes[name] for name in pooled])))
-    clouds = np.stack([ordered[f"trajectory_{name}"].values for name in coordinates], axis=-1)
-    periods = np.where(ordered.motion.values < UNSETTLED, ordered.least_crossings.values, -1).reshape(shape)
-    labels = np.where(periods < 0, -1, 0).astype(np.int32)
-    for cell in np.flatnonzero((periods >= 0).sum(axis=1) > 1):
-        labels[cell] = _told_apart(clouds.reshape(*periods.shape, *clouds.shape[-2:])[cell], periods[cell])
-    attractor = xr.DataArray(labels.reshape(ordered.motion.shape), dims=ordered.motion.dims)
-    return {"attractor": attractor.transpose(*result.motion.dims), "attractors": attractor.max(pooled) + 1}
-
-
-def _told_apart(clouds: Floats, periods: Any) -> Any:
-    """Members share an attractor if the crossings of one lie among the other's, about as densely as its own do."""
-    from scipy.spatial import KDTree
-
-    labels = np.full(len(periods), -1)
-    size = np.abs(clouds[periods >= 0]).max()
-    while (left := np.flatnonzero((labels < 0) & (periods >= 0))).size:
-        first, tree = left[0], KDTree(clouds[left[0]])
-        spacing = 0.0 if periods[first] else np.quantile(tree.query(clouds[first], k=[2])[0], 0.75)
-        alike = left[periods[left] == periods[first]]
-        gaps = np.median(tree.query(clouds[alike, -1:] if periods[first] else clouds[alike])[0], axis=1)
-        labels[alike[gaps <= 3 * spacing + ALIKE * size + 1e-12]] = labels.max() + 1
-    return labels

@@ -16,7 +16,7 @@ from saltus.ensemble.ensemble import Ensemble
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError, suggest
 from saltus.mechanics.variants import one_at_a_time
-from saltus.studies.orbits.batches import Batch, split_options
+from saltus.studies.batches import Batch, split_options
 from saltus.values.kinds import Floats, PerEvent
 from saltus.variational import validity
 from saltus.variational.closing import close_loop

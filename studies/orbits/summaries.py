@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from xarray import DataArray, Dataset
 
-from saltus.studies.contents import swept_dimensions
+from saltus.studies.contents import pick_members, spread_members, swept_dimensions
+from saltus.studies.orbits.coexistence import MOST_ATTRACTORS
 from saltus.studies.outcomes import count_flags, flag_codes
 from saltus.studies.summaries import ensemble_summary, outcome_table, table
 
 _MOST_ROWS = 30
+# The median of so many members is right to about three digits, and that of all might not fit in memory.
+_MOST_IN_MEDIAN = 100_000
 
 
 def meanings(flags: DataArray) -> list[str]:
@@ -23,7 +26,9 @@ def complex_multipliers(result: Dataset) -> Any:
 
 
 def sensitivities(result: Dataset) -> str:
-    values = result.sensitivity.values.reshape(-1, result.sizes["of"], result.sizes["by"])
+    values = pick_members(
+        result, spread_members(result.status.size, _MOST_IN_MEDIAN), ["sensitivity"]
+    ).sensitivity.values
     known = values[~np.isnan(values).any(axis=(1, 2))]
     counts = ", ".join(f"{name} {count:,}" for name, count in count_flags(result.regularity).items())
     lines = [ensemble_summary(result), f"derivatives: {counts}"]
@@ -33,6 +38,7 @@ def sensitivities(result: Dataset) -> str:
             for of, row in zip(result.of.values, np.median(known, axis=0), strict=True)
         ]
         lines.append(table([["median of, by" if len(values) > 1 else "of, by", *map(str, result.by.values)], *rows]))
+        lines += [f"  (from {len(values):,} of the members)"] * (len(values) < result.status.size)
     return "\n".join(lines)
 
 
@@ -102,5 +108,5 @@ def bifurcation_diagram(result: Dataset) -> str:
         where = f", at {int((result.attractors > 1).sum()):,} of {result.attractors.size:,} values" * bool(
             swept_dimensions(result)
         )
-        lines.append(f"  up to {most} attractors coexist{where}")
+        lines.append(f"  {'up to' if most < MOST_ATTRACTORS else 'at least'} {most:,} attractors coexist{where}")
     return "\n".join(lines)

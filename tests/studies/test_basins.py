@@ -180,6 +180,9 @@ def test_rests_in_two_hollows_are_kept_apart_and_a_continuum_is_not():
     for restitution in (0.1, 0.5, 0.97):  # the last takes some 300 bounces
         assert list(names(basins(ball, values | {"b": restitution}))) == ["rest_a"] * 20 + ["rest_b"] * 20
     assert count_flags(basins(ball, values | {"a": 1}).basin) == {"rest": 40}
+    for count in (2, 5, 8):  # a continuum that is met at a few places only
+        few = {"x": sl.Grid(1, 2, count), "v": sl.Grid(0.5, 1, 20), "a": 1}
+        assert count_flags(basins(ball, few).basin) == {"rest": 20 * count}
 
 
 def test_a_model_without_a_section_is_looked_at_every_period():

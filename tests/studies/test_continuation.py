@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import saltus as sl
 from saltus import models
 from saltus.studies import bifurcation_diagram, continuation, draw, run_study, summarize
+from saltus.studies.orbits import coexistence
 from saltus.studies.orbits.summaries import meanings
 
 x, y, clock, r = sp.symbols("x y clock r")
@@ -215,6 +216,16 @@ def test_coexisting_attractors_are_told_apart():
     )
     assert set(meanings(chaos.motion)) == {"chaotic"}
     assert chaos.attractors.values.tolist() == [2, 1]
+
+
+def test_attractors_are_counted_in_blocks_and_up_to_a_limit(monkeypatch):
+    monkeypatch.setattr(coexistence, "_HELD", 1)
+    values = {"x": sl.Grid(-1.5, 1.5, 6), "r": sl.Axis([-1, -0.3, 0.3, 1])}
+    assert bifurcation_diagram(S_CURVE, values).attractors.values.tolist() == [1, 2, 2, 1]
+    monkeypatch.setattr(coexistence, "MOST_ATTRACTORS", 3)
+    turn = ticking({x: sp.cos(r) * x - sp.sin(r) * y, y: sp.sin(r) * x + sp.cos(r) * y})
+    circles = bifurcation_diagram(turn, {"x": [1, -1, 3, 9, 27], "y": 0, "r": 1})
+    assert circles.attractor.values.tolist() == [0, 0, 1, 2, -1]
 
 
 def test_a_rotation_is_not_chaos():
