@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from saltus.errors import SaltusError
@@ -40,15 +41,21 @@ def proportion(count: ArrayLike, trials: ArrayLike, confidence: float = 0.95, un
     >>> [round(float(end), 4) for end in proportion(0, 100)]
     [0.0, 0.0, 0.0362]
     """
-    from scipy.special import betaincinv
-
     tail = (1 - as_confidence(confidence)) / 2
     k, n, most = np.broadcast_arrays(*(np.asarray(a, float) for a in (count, trials, np.add(count, unknown))))
     if not np.all((k >= 0) & (k <= most) & (most <= n)):
         raise SaltusError("A count must lie between 0 and the number of trials, with the unknown ones too.")
-    low = np.where(k > 0, betaincinv(k, n - k + 1, tail), 0.0)
-    high = np.where(most < n, betaincinv(most + 1, n - most, 1 - tail), 1.0)
+    low = np.where(k > 0, _beta_quantile(k, n - k + 1, tail), 0.0)
+    high = np.where(most < n, _beta_quantile(most + 1, n - most, 1 - tail), 1.0)
     return Estimate(k / n, low, high)
+
+
+def _beta_quantile(a: Floats, b: Floats, level: float) -> Floats:
+    """Each takes microseconds, and many small cells have few distinct counts."""
+    from scipy.special import betaincinv
+
+    places, pairs = pd.factorize(np.ravel(a + 1j * b), use_na_sentinel=False)
+    return np.asarray(betaincinv(pairs.real, pairs.imag, level)[places].reshape(np.shape(a)))
 
 
 def share(hits: Any, sampling: str = "random", confidence: float = 0.95, unknown: Any = None) -> Estimate:
@@ -106,9 +113,9 @@ def survival(durations: Floats, failed: Any, at: Floats, confidence: float = 0.9
     has Greenwood's variance S² Σ 1/(r(r − 1)), so without censoring it is `proportion`'s. Past the last member that
     was followed the chance is NaN, unless all have failed.
     """
-    size = durations.shape[-1]
+    size, at = durations.shape[-1], np.asarray(at, float)
     durations, failed, at_risk = _in_order(durations, failed)
-    passed = np.apply_along_axis(np.searchsorted, -1, durations, at, side="right")
+    passed = _ended_by(durations, at)
 
     def so_far(terms: Floats) -> Floats:
         return np.take_along_axis(np.insert(np.cumsum(failed * terms, axis=-1), 0, 0, axis=-1), passed, -1)
@@ -118,7 +125,7 @@ def survival(durations: Floats, failed: Any, at: Floats, confidence: float = 0.9
     none_left = (passed == size) & failed[..., -1:]
     chance = np.where(none_left, 0.0, np.exp(so_far(np.log(others / at_risk))))
     # At a chance of 0 or 1 there is no variance, and the trials are the members that were not lost before.
-    followed = so_far(np.ones(size)) + size - np.apply_along_axis(np.searchsorted, -1, durations, at, side="left")
+    followed = so_far(np.ones(size)) + size - _ended_by(durations, np.nextafter(at, -np.inf))
     followed = np.minimum(followed, np.where(none_left, failed.sum(axis=-1, keepdims=True), size))
     trials = np.where((chance > 0) & (chance < 1), (1 - chance) / (chance * so_far(1 / (at_risk * others))), followed)
     _, low, high = proportion(chance * trials, trials, confidence)
@@ -138,6 +145,17 @@ def lives(durations: Floats, failed: Any) -> tuple[Floats, Floats]:
 
 def _in_order(durations: Floats, failed: Any) -> tuple[Floats, Any, Floats]:
     """Members as they end, and how many were at risk then. One that is censored at a failure's time still was."""
-    order = np.lexsort((~failed, durations), axis=-1)
-    at_risk = np.arange(durations.shape[-1], 0, -1.0)
-    return np.take_along_axis(durations, order, -1), np.take_along_axis(failed, order, -1), at_risk
+    if np.any(durations < 0):
+        raise SaltusError("A duration is negative. Count each from its member's start.")
+    # Floats that are not negative sort as their bits do, and the sign's bit makes room for the flag.
+    keys = np.sort(np.asarray(durations, float).view(np.uint64) << np.uint64(1) | ~np.asarray(failed, bool), axis=-1)
+    return (keys >> np.uint64(1)).view(float), keys & np.uint64(1) == 0, np.arange(keys.shape[-1], 0, -1.0)
+
+
+def _ended_by(durations: Floats, at: Floats) -> Any:
+    """How many durations along the last axis are at most each time."""
+    times, places = np.unique(at, return_inverse=True)
+    rows, width = durations.reshape(-1, durations.shape[-1]), len(times) + 1
+    bins = np.searchsorted(times, rows) + width * np.arange(len(rows))[:, None]
+    counts = np.bincount(bins.ravel(), minlength=width * len(rows))
+    return counts.reshape(*durations.shape[:-1], width).cumsum(axis=-1)[..., places]

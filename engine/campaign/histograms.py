@@ -62,14 +62,16 @@ class Histogram:
         while np.ptp(_bin_of(ends, self.exponent)) >= BINS:
             self.exponent += 1
         self.origin = int(_bin_of(ends, self.exponent)[0])
-        if before != (self.origin, self.exponent):
-            self.counts = self._merged(self.counts, *before)
+        self.counts = self._merged(self.counts, *before)
 
     def _merged(self, counts: np.ndarray, origin: int, exponent: int) -> np.ndarray:
         """Counts in finer bins, moved to this histogram's."""
-        merged, used = np.zeros_like(counts), np.flatnonzero(counts.any(axis=0))
+        if (origin, exponent) == (self.origin, self.exponent):
+            return counts
+        merged, used = np.zeros(counts.shape, counts.dtype), np.flatnonzero(counts.any(axis=0))
         targets = ((origin + used) >> min(self.exponent - exponent, 63)) - self.origin
-        np.add.at(merged.T, targets, counts.T[used])
+        distinct, firsts = np.unique(targets, return_index=True)
+        merged[:, distinct] = np.add.reduceat(counts[:, used], firsts, axis=1)
         return merged
 
 
