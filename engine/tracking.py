@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 
-from saltus.description.events import Event, as_mapping
+from saltus.description.arguments import as_mapping
+from saltus.description.events import Event
 from saltus.description.expressions import as_formula
 from saltus.description.model import Model
 from saltus.description.renaming import rename_inputs

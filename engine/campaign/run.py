@@ -20,7 +20,7 @@ from saltus.campaign.progress import Progress
 from saltus.campaign.resources import check_disk, check_memory
 from saltus.campaign.summary import plan_summary, summary_dataset
 from saltus.campaign.tally import TallyPlan, Total
-from saltus.description.events import assign
+from saltus.description.arguments import assign
 from saltus.ensemble.ensemble import Ensemble
 from saltus.ensemble.execution import Deliver, Task, default_threads, run_on_threads
 from saltus.ensemble.results import own_dimensions, to_dataset, variable_attributes

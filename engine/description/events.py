@@ -1,36 +1,14 @@
 """Events and Poincaré sections. docs/events.md states their semantics."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-import numpy as np
 import sympy as sp
 
+from saltus.description.arguments import as_mapping, as_number, assign
 from saltus.description.expressions import as_condition, as_formula, as_identifier, as_label
 from saltus.errors import SaltusError, suggest
-
-
-def as_mapping(value: Any, what: str) -> dict[Any, Any]:
-    if value is not None and not isinstance(value, Mapping):
-        raise SaltusError(f"{what} must be a dictionary, not a {type(value).__name__}.")
-    return dict(value or {})
-
-
-def as_number(value: Any, what: str) -> float:
-    try:
-        if not isinstance(value, str | complex) and np.ndim(value) == 0 and math.isfinite(value):
-            return float(value)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise SaltusError(f"{what} is {value!r:.80}. Give a finite number.")
-
-
-def assign(instance: object, **fields: Any) -> None:
-    """Store checked fields on a frozen dataclass while it is being built."""
-    for name, value in fields.items():
-        object.__setattr__(instance, name, value)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from typing import Any
 
 import sympy as sp
 
-from saltus.description.events import Event, Section, as_mapping, as_number, assign
+from saltus.description.arguments import as_mapping, as_number, assign
+from saltus.description.definitions import dependencies
+from saltus.description.events import Event, Section
 from saltus.description.expressions import (
     as_condition,
     as_definition,
@@ -18,7 +20,6 @@ from saltus.description.expressions import (
     as_label,
     bare_symbols,
     branches,
-    in_mode,
     is_condition,
     map_modes,
     symbols_in,
@@ -100,12 +101,7 @@ class Model:
 
     def dependencies(self, expressions: Iterable[sp.Basic], mode: str | None = None) -> set[sp.Symbol]:
         """Every symbol that the expressions use, directly or through definitions, in one mode or in any."""
-        found = fresh = symbols_in(expressions)
-        while values := [self.definitions[symbol] for symbol in fresh if symbol in self.definitions]:
-            formulas = [f for v in values for f in (branches(v) if mode is None else [in_mode(v, mode)])]
-            fresh = symbols_in(formulas) - found
-            found = found | fresh
-        return found
+        return dependencies(self.definitions, expressions, mode)
 
     def __repr__(self) -> str:
         return f"<Model {self.name!r}: {len(self.states)} states, {len(self.modes)} modes, {len(self.events)} events>"
@@ -217,6 +213,13 @@ class Model:
             embed=embed,
             settled=bind(section.settled, "The section's `settled`", scope),
         )
+
+
+def as_model(model: Any) -> Model:
+    if not isinstance(model, Model):
+        hint = "Call it, as in compass_biped()." if callable(model) else "Build one with saltus.Model."
+        raise SaltusError(f"The model is a {type(model).__name__}. {hint}")
+    return model
 
 
 def bind(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from saltus.description.events import assign
+from saltus.description.arguments import assign
 from saltus.description.expressions import as_label
 from saltus.errors import SaltusError, suggest
 from saltus.values.kinds import as_count, as_number, as_numbers, as_positive

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import sympy as sp
 
-from saltus.description.expressions import ByMode, branches, symbols_in
+from saltus.description.definitions import needed
+from saltus.description.expressions import ByMode
 
 Vector = Sequence[sp.Expr]
 
@@ -51,13 +52,8 @@ class Steps:
 
     def needed(self, formulas: Iterable[sp.Basic]) -> dict[sp.Symbol, ByMode]:
         """The definitions that were given a name, and the numbered ones that they or the formulas use."""
-        used, kept = symbols_in(formulas), {}
-        numbered = set(self._names.values())
-        for symbol, value in reversed(self.definitions.items()):
-            if symbol in used or symbol not in numbered:
-                kept[symbol] = value
-                used |= symbols_in(branches(value))
-        return dict(reversed(kept.items()))
+        named = self.definitions.keys() - self._names.values()
+        return needed(self.definitions, [*formulas, *named])
 
     def written_out(self, formulas: Vector) -> list[sp.Expr]:
         """The formulas with every definition substituted, for people to read."""

@@ -8,7 +8,8 @@ from typing import Any
 
 import sympy as sp
 
-from saltus.description.events import Event, as_mapping, assign
+from saltus.description.arguments import as_mapping, assign
+from saltus.description.events import Event
 from saltus.description.expressions import as_formula, as_identifier
 from saltus.errors import SaltusError
 

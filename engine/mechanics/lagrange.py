@@ -7,8 +7,8 @@ from typing import Any
 
 import sympy as sp
 
+from saltus.description.arguments import as_mapping
 from saltus.description.derivatives import partial
-from saltus.description.events import as_mapping
 from saltus.description.expressions import as_formula, time
 
 Rates = Mapping[sp.Symbol, sp.Expr]
@@ -35,8 +35,15 @@ def kinetic_energy(
     """
     rates = as_mapping(coordinates, "coordinates, which maps each coordinate to its rate,")
     terms = [(mass, component) for mass, position in masses for component in position] + list(inertias)
-    squares = [as_formula(m, "A mass") * drift(as_formula(p, "A position"), rates) ** 2 / 2 for m, p in terms]
-    return tidy(sp.Add(*squares), {time, *rates, *rates.values()})
+    moving = {str(symbol): symbol for symbol in (time, *rates, *rates.values())}
+
+    def checked(value: Any, what: str) -> sp.Expr:
+        """Symbols go by name here too, or a position in another `x` would seem to stand still."""
+        formula = as_formula(value, what)
+        return formula.xreplace({symbol: moving.get(symbol.name, symbol) for symbol in formula.free_symbols})
+
+    squares = [checked(m, "A mass") * drift(checked(p, "A position"), rates) ** 2 / 2 for m, p in terms]
+    return tidy(sp.Add(*squares), moving.values())
 
 
 def mass_and_bias(kinetic: sp.Expr, rates: Rates) -> tuple[sp.Matrix, sp.Matrix]:

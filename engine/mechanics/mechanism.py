@@ -7,8 +7,9 @@ from typing import Any
 
 import sympy as sp
 
+from saltus.description.arguments import as_mapping, assign
 from saltus.description.derivatives import partial
-from saltus.description.events import Event, Section, as_mapping, assign
+from saltus.description.events import Event, Section
 from saltus.description.expressions import as_formula, as_identifier, time
 from saltus.description.model import Model, bind
 from saltus.errors import SaltusError, suggest

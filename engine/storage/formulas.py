@@ -11,9 +11,7 @@ from sympy.logic.boolalg import Boolean
 
 from saltus.description.expressions import FUNCTIONS, is_condition, nodes, time
 from saltus.errors import SaltusError, suggest
-from saltus.storage.printing import COMPARISONS, CONSTANTS, KEYWORDS, format_formula
-
-__all__ = ["format_formula", "parse_formula"]
+from saltus.storage.printing import COMPARISONS, CONSTANTS, KEYWORDS
 
 _LOGIC = (sp.And, sp.Or, sp.Not, sp.Xor, sp.ITE)
 _CALLS = {

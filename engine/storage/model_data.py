@@ -8,7 +8,8 @@ import sympy as sp
 from saltus.description.events import Event, Section
 from saltus.description.expressions import map_modes, symbols_in
 from saltus.description.model import Model
-from saltus.storage.formulas import format_formula, parse_formula
+from saltus.storage.formulas import parse_formula
+from saltus.storage.printing import format_formula
 
 
 def assumptions_to_data(symbols: Iterable[sp.Symbol]) -> list[dict[str, Any]]:

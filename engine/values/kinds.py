@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from saltus.description.events import as_number as as_number
-from saltus.description.events import assign
+from saltus.description.arguments import as_number as as_number
+from saltus.description.arguments import assign
 from saltus.errors import SaltusError
 
 Floats = NDArray[np.float64]

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from graphlib import CycleError, TopologicalSorter
+from graphlib import CycleError
 from typing import Any
 
 import sympy as sp
 
-from saltus.description.expressions import branches, symbols_in
-from saltus.description.model import Model
+from saltus.description.definitions import in_order
+from saltus.description.model import Model, as_model
 from saltus.ensemble.assignment import Assignment, by_name
 from saltus.ensemble.settings import Settings
 from saltus.ensemble.sources import is_source
@@ -22,10 +22,7 @@ def close_loop(model: Model, values: Mapping[Any, Any], on_section: bool = False
     The further names that laws use become parameters, or inputs where they are signals or noise. `on_section` says
     that `values` holds section coordinates in place of states.
     """
-    if not isinstance(model, Model):
-        hint = "Call it, as in compass_biped()." if callable(model) else "Build one with saltus.Model."
-        raise SaltusError(f"The model is a {type(model).__name__}. {hint}")
-    values = by_name(values)
+    model, values = as_model(model), by_name(values)
     given = Assignment(model, values, Settings(until=0, crossings=1 if on_section else None))
     laws = {name: law for name, law in given.laws.items() if name in values and not is_source(values[name])}
     if not laws:
@@ -45,11 +42,8 @@ def _closed(model: Model, laws: tuple[Any, ...], constants: tuple[str, ...], sig
     formulas = dict(model.definitions)
     for name, law in laws:
         formulas[model.symbols.get(name, sp.Symbol(name))] = dict(law) if isinstance(law, tuple) else law
-    uses = {
-        symbol: sorted(formulas.keys() & symbols_in(branches(value)), key=str) for symbol, value in formulas.items()
-    }
     try:
-        order = list(TopologicalSorter(uses).static_order())
+        definitions = in_order(formulas)
     except CycleError as error:
         raise SaltusError(
             f"{error.args[1][0]} is given in terms of itself, through an input's law. Break the loop."
@@ -57,5 +51,5 @@ def _closed(model: Model, laws: tuple[Any, ...], constants: tuple[str, ...], sig
     return model.replace(
         parameters={**model.parameters, **{sp.Symbol(name): None for name in constants}},
         inputs=[*(symbol for symbol in model.inputs if symbol not in formulas), *map(sp.Symbol, signals)],
-        definitions={symbol: formulas[symbol] for symbol in order},
+        definitions=definitions,
     )

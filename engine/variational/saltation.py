@@ -13,9 +13,10 @@ from typing import Any
 
 import sympy as sp
 
+from saltus.description.definitions import needed
 from saltus.description.derivatives import Tangent
 from saltus.description.events import Event
-from saltus.description.expressions import ByMode, in_mode, symbols_in, time
+from saltus.description.expressions import ByMode, symbols_in, time
 from saltus.description.model import Model
 
 
@@ -87,12 +88,9 @@ class Saltation:
         if key not in self._flows_after:
             swaps = {state: self.let(value) for state, value in event.reset.items()}
             flow = self.model.modes[event.target]
-            needed = self.model.dependencies(flow.values(), event.target)
-            for symbol, value in self.model.definitions.items():
-                if symbol in needed:
-                    formula = self._swapped(in_mode(value, event.target), swaps)
-                    if formula is not value:
-                        swaps[symbol] = self.let(formula)
+            for symbol, value in needed(self.model.definitions, flow.values(), event.target).items():
+                if (formula := self._swapped(value, swaps)) is not self.model.definitions[symbol]:
+                    swaps[symbol] = self.let(formula)
             self._flows_after[key] = {state: self._swapped(rate, swaps) for state, rate in flow.items()}
         return self._flows_after[key]
 

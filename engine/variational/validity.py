@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from saltus.description.expressions import in_mode, nodes, time
+from saltus.description.definitions import needed
+from saltus.description.expressions import nodes, time
 from saltus.description.model import Model
 from saltus.errors import SaltusError
 from saltus.values.kinds import PerEvent
@@ -74,8 +75,7 @@ def _hidden_jump(model: Model, wrt: tuple[str, ...]) -> str | None:
     moving = {*model.states, *(model.symbols[name] for name in wrt if name in model.symbols)} - {time}
     for mode, flow in model.modes.items():
         own = [*flow.values(), *(e.guard for e in model.events if e.mode == mode and e.guard is not None)]
-        used = model.dependencies(own, mode)
-        for formula in (*own, *(in_mode(value, mode) for s, value in model.definitions.items() if s in used)):
+        for formula in (*own, *needed(model.definitions, own, mode).values()):
             for surface, below, above in _switches(formula):
                 moves = not moving.isdisjoint(model.dependencies([surface], mode))
                 if moves and not _vanishes(sp.S(formula.xreplace(above) - formula.xreplace(below)), surface):

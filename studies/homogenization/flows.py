@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from saltus.description.definitions import needed
 from saltus.description.events import Event
 from saltus.description.expressions import time
 from saltus.description.model import Model
 from saltus.ensemble.ensemble import Ensemble
 from saltus.ensemble.settings import Settings
 from saltus.studies.homogenization.nominal import Nominal, Point
-from saltus.studies.homogenization.transitions import one_mode, used_definitions
+from saltus.studies.homogenization.transitions import one_mode
 from saltus.values.kinds import Floats, Signal
 from saltus.variational.saltation import Saltation
 from saltus.variational.tangents import Variational, variational
@@ -59,7 +60,7 @@ def extend(
 def linear_flow(model: Model, mode: str, columns: tuple[str, ...]) -> Variational:
     """One mode with no events and one tangent, which each member of a run points along a direction of its own."""
     clock = {time: HEADING * time}
-    definitions = used_definitions(model.definitions, model.modes[mode].values(), mode)
+    definitions = needed(model.definitions, model.modes[mode].values(), mode)
     flow = one_mode(
         model,
         mode,
@@ -119,7 +120,7 @@ def _watcher(model: Model, mode: str) -> tuple[Model, dict[str, str]]:
     watcher = one_mode(
         model,
         mode,
-        used_definitions(saltation.definitions, formulas, mode),
+        needed(saltation.definitions, formulas, mode),
         model.modes[mode],
         parameters={**model.parameters, **dict.fromkeys([*bands, armed])},
         inputs=[*model.inputs, *saltation.input_rates],

@@ -11,8 +11,8 @@ import numpy as np
 import sympy as sp
 
 from saltus.codegen.evaluate import evaluator
+from saltus.description.definitions import needed
 from saltus.description.events import Event
-from saltus.description.expressions import ByMode, in_mode, symbols_in
 from saltus.description.model import Model
 from saltus.studies.homogenization.nominal import Nominal
 from saltus.values.kinds import Floats, Signal
@@ -85,7 +85,7 @@ class Transitions:
             holder = one_mode(
                 self.model,
                 mode,
-                used_definitions(self.saltation.definitions, wanted, mode),
+                needed(self.saltation.definitions, wanted, mode),
                 dict.fromkeys(self.model.states, 0),
                 inputs=[*self.model.inputs, *self.saltation.input_rates, *self._seeds],
             )
@@ -101,16 +101,6 @@ class Transitions:
 
 
 transitions_of = lru_cache(maxsize=32)(Transitions)
-
-
-def used_definitions(definitions: Mapping[sp.Symbol, ByMode], formulas: Iterable[Any], mode: str) -> dict[Any, Any]:
-    """Those that the formulas need in one mode, in order."""
-    wanted, used = symbols_in(formulas), {}
-    for symbol in reversed(list(definitions)):
-        if symbol in wanted:
-            used[symbol] = in_mode(definitions[symbol], mode)
-            wanted |= symbols_in([used[symbol]])
-    return dict(reversed(used.items()))
 
 
 def one_mode(model: Model, mode: str, definitions: Mapping[Any, Any], flow: Mapping[Any, Any], **more: Any) -> Model:

@@ -180,3 +180,9 @@ def walls(count):
 def test_bad_descriptions_are_refused(build, message):
     with pytest.raises(sl.SaltusError, match=message):
         build()
+
+
+def test_a_position_is_matched_to_its_coordinates_by_name():
+    x, dx = sp.symbols("x dx")
+    carried = sp.Symbol("x", real=True) + 2 * sp.Symbol("time")
+    assert sp.expand(sl.kinetic_energy({x: dx}, [(2, [carried])]) - (dx + 2) ** 2) == 0

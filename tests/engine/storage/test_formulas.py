@@ -4,7 +4,8 @@ import pytest
 import sympy as sp
 
 import saltus as sl
-from saltus.storage.formulas import format_formula, parse_formula
+from saltus.storage.formulas import parse_formula
+from saltus.storage.printing import format_formula
 
 x, y, z = sp.symbols("x y z")
 
