@@ -92,8 +92,8 @@ KINDS = {
     ),
     "optimal_control": Kind(
         "control.optimal:optimal_control",
-        "control.report:summary",
-        "control.report:figures",
+        "control.summary:summary",
+        "control.figures:figures",
         numbers=("jump",),
         formulas=("running_cost", "terminal_cost", "target", "bounds"),
     ),

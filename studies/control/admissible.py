@@ -8,7 +8,7 @@ import sympy as sp
 
 from saltus.description.expressions import time
 from saltus.description.model import Model
-from saltus.studies.control.formulas import named, needed
+from saltus.studies.control.formulas import named, resting_on
 from saltus.studies.control.hamiltonian import TAG, Hamiltonian
 from saltus.studies.control.segments import MOST_STEPS, H, T, finals
 from saltus.studies.control.shooting import Shooting
@@ -100,7 +100,7 @@ def _replay(hamiltonian: Hamiltonian, modes: tuple[str, ...]) -> Model:
         states=[*model.states, *still],
         parameters=hamiltonian.parameters | dict.fromkeys([*upcoming, NEXT_STEERING, OPENED]),
         inputs=(),
-        definitions=needed(hamiltonian.definitions | controls, [*model.definitions, *model.inputs, *rates]),
+        definitions=resting_on(hamiltonian.definitions | controls, [*model.definitions, *model.inputs, *rates]),
         modes=flows,
         events=events,
         domain={mode: condition | (BEGUN < 0.5) for mode, condition in model.domain.items()},

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
+from saltus.description.definitions import Definitions
 from saltus.description.derivatives import Tangent
 from saltus.description.events import Event
 from saltus.description.expressions import time
 from saltus.description.model import Model
 from saltus.mechanics.algebra import dot
-from saltus.studies.control.formulas import Definitions, define, function, named, restated
+from saltus.studies.control.formulas import define, function, named, restated
 from saltus.studies.control.hamiltonian import TAG
 from saltus.values.kinds import Floats
 

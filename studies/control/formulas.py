@@ -2,38 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from saltus.codegen.evaluate import evaluator
-from saltus.description.expressions import ByMode, branches, in_mode, symbols_in
+from saltus.description.definitions import Definitions, in_order, needed
+from saltus.description.expressions import ByMode, in_mode, symbols_in
 from saltus.description.model import Model
 from saltus.values.kinds import Floats
 
-Definitions = dict[sp.Symbol, ByMode]
 # {name: number or array} -> the formulas' values, along a new last axis.
 Function = Callable[[Mapping[str, Any]], Floats]
 
 
-def needed(definitions: Definitions, formulas: Iterable[sp.Basic], mode: str | None = None) -> Definitions:
+def resting_on(definitions: Definitions, formulas: Iterable[sp.Basic], mode: str | None = None) -> Definitions:
     """The definitions that the formulas use, each after those that it uses. With `mode`, as they are in that mode."""
-
-    def value(symbol: sp.Symbol) -> ByMode:
-        return definitions[symbol] if mode is None else in_mode(definitions[symbol], mode)
-
-    def used(items: Iterable[sp.Basic]) -> list[sp.Symbol]:
-        return sorted((symbol for symbol in symbols_in(items) if symbol in definitions), key=lambda s: s.name)
-
-    uses: dict[sp.Symbol, list[sp.Symbol]] = {}
-    pending = used(formulas)
-    while pending:
-        if (symbol := pending.pop()) not in uses:
-            uses[symbol] = used(branches(value(symbol)))
-            pending += uses[symbol]
-    return {symbol: value(symbol) for symbol in TopologicalSorter(uses).static_order()}
+    return in_order(needed(definitions, formulas, mode))
 
 
 def restated(
@@ -41,7 +27,7 @@ def restated(
 ) -> list[sp.Basic]:
     """The formulas as they are in `mode`, with some symbols swapped. Definitions that this changes are copied."""
     swaps = dict(swaps)
-    for symbol, value in needed(definitions, formulas, mode).items():
+    for symbol, value in resting_on(definitions, formulas, mode).items():
         if (changed := in_mode(value, mode).xreplace(swaps)) is not definitions[symbol]:
             swaps[symbol] = define(definitions, f"{symbol.name}_{suffix}", changed)
     return [formula.xreplace(swaps) for formula in formulas]
@@ -69,7 +55,7 @@ def degree(definitions: Definitions, formula: sp.Basic, variables: Iterable[sp.S
                 known[node] = math.inf if any(inner) else 0
         return known[node]
 
-    for symbol, value in needed(definitions, [formula], mode).items():
+    for symbol, value in resting_on(definitions, [formula], mode).items():
         known[symbol] = of(value)
     return of(formula)
 
@@ -77,7 +63,7 @@ def degree(definitions: Definitions, formula: sp.Basic, variables: Iterable[sp.S
 def function(model: Model, definitions: Definitions, formulas: Sequence[Any], mode: str) -> Function:
     """Formulas as one NumPy function. Whatever they use beyond the model's own symbols is an argument too."""
     formulas = [sp.sympify(formula, strict=True) for formula in formulas]
-    kept = needed(definitions, formulas, mode)
+    kept = resting_on(definitions, formulas, mode)
     free = symbols_in([*formulas, *kept.values()]) - kept.keys() - set(model.symbols.values())
     scope = Model(
         model.name,

@@ -10,7 +10,7 @@ from saltus.description.expressions import ByMode, in_mode, time
 from saltus.description.model import Model
 from saltus.errors import SaltusError
 from saltus.mechanics.algebra import Steps, dot
-from saltus.studies.control.formulas import Function, define, degree, function, needed, restated
+from saltus.studies.control.formulas import Function, define, degree, function, restated, resting_on
 from saltus.studies.control.minimiser import Limits, minimiser
 from saltus.variational.tangents import Variational, variational
 
@@ -122,6 +122,6 @@ class ModeHamiltonian:
         return function(self.whole.model, self.whole.definitions | self.control, formulas, self.mode)
 
     def _model(self, flow: Mapping[sp.Symbol, sp.Expr]) -> Model:
-        definitions = needed(self.whole.definitions | self.control, flow.values(), self.mode)
+        definitions = resting_on(self.whole.definitions | self.control, flow.values(), self.mode)
         name = f"{self.whole.model.name}_extremals"
         return Model(name, list(flow), self.whole.parameters, {self.mode: flow}, definitions=definitions)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from saltus.description.events import as_mapping
+from saltus.description.arguments import as_mapping
 from saltus.description.expressions import as_formula, as_symbolic, map_modes
 from saltus.description.model import Model, bind
 from saltus.ensemble.assignment import Assignment, by_name

@@ -5,27 +5,27 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from numpy.polynomial import chebyshev
+from numpy.polynomial import Chebyshev
 
 from saltus.codegen.evaluate import evaluator
-from saltus.description.events import as_mapping
+from saltus.description.arguments import as_mapping
 from saltus.description.expressions import in_mode, symbols_in, time
 from saltus.description.model import Model
 from saltus.errors import SaltusError
 from saltus.studies.homogenization.linear import Linearization, Stop
 from saltus.studies.homogenization.theory import homogenize
 from saltus.studies.homogenization.violations import COMPLETE, OutsideTheory
+from saltus.studies.series import TooRough, Writer, fit
 from saltus.tracking import Reference, track
-from saltus.values.kinds import Floats, Signal
+from saltus.values.kinds import Floats
 
 # A reference reaches this share of its segment's length past each event, or as much of it as is well defined.
 REACH = 0.25
 # Run backward, a stiff flow magnifies the nominal's own error. An extension may do so by this much.
 MOST_GROWTH = 100.0
-# A series stops where what is left of it is below the first share of the curve's size: ten tolerances. The kinks of a
-# Signal allow only slow convergence, which is accepted down to the second.
-FIT, WORST_FIT = 1e-11, 1e-5
-DEGREE = 256
+# A smooth segment is fitted to rounding at this degree. The kinks of a Signal allow only slow convergence, which is
+# accepted down to this share of the curve's size.
+DEGREE, WORST_FIT = 256, 1e-5
 _HALVINGS = 16
 
 
@@ -58,17 +58,15 @@ def track_nominal(
     fixed = {closed.symbols[name]: sp.Float(number) for name, number in numbers.items()}
     references: list[Reference] = []
     definitions: dict[sp.Symbol, Any] = {}
+    writer = Writer(definitions, "reference", beyond=0)
     for macro, segment in enumerate(linear.segments):
-        times = _nodes(linear, macro)
-        states = np.array([state for state, _ in linear.extended([Stop(macro, t) for t in times])])
-        curves = {state: states[:, i] for i, state in enumerate(model.states) if state.name in watched}
         laws = {u: in_mode(closed.definitions.get(u, u), segment.mode) for u in model.inputs}
         # A law in time alone extends by itself. Any other is followed along the segment, like a state.
         fed_back = [u for u, law in laws.items() if not symbols_in([law]) <= {time, *fixed, *renamed}]
-        given = {**nominal.constants, **dict(zip(nominal.names, states.T, strict=True)), "time": times}
-        given |= {name: _sampled(signal, times) for name, signal in nominal.signals.items()}
-        curves |= zip(fed_back, evaluator(closed, fed_back, segment.mode)(given) if fed_back else (), strict=True)
-        series = _series(curves, times, f"reference{macro}", definitions)
+        curves = [*(state for state in model.states if state.name in watched), *fed_back]
+        series = {symbol: sp.Symbol(f"reference{macro}_{symbol}") for symbol in curves}
+        for symbol, pieces in zip(curves, _fitted(linear, macro, curves), strict=True):
+            definitions[series[symbol]] = writer.formula(pieces)
         feedforward = {u: series.pop(u) if u in fed_back else law.xreplace(fixed | renamed) for u, law in laws.items()}
         ending = {"ends": events[macro].guards, "withdraw": choices[macro]} if macro < len(events) else {}
         references.append(Reference(series, feedforward, **ending))  # type: ignore[arg-type]
@@ -80,8 +78,8 @@ def track_nominal(
     return tracked, {**start, **{str(p): nominal.constants[p.name] for p in model.parameters}, **signals}
 
 
-def _nodes(linear: Linearization, macro: int) -> Floats:
-    """Chebyshev points over a segment and its extensions."""
+def _span(linear: Linearization, macro: int) -> tuple[float, float]:
+    """Of a segment with its extensions."""
     first, last = linear.segments[macro].time, [*linear.times, linear.nominal.until][macro]
     reaches = REACH * max(last - first, linear.nominal.pace) * 0.5 ** np.arange(_HALVINGS)
     sizes, limits = linear.nominal.sizes, []
@@ -90,32 +88,24 @@ def _nodes(linear: Linearization, macro: int) -> Floats:
         growth = [np.abs(matrix * sizes / sizes[:, None]).max() for _, matrix in both]
         calm = [reach for reach, one in zip(reaches, growth[1:], strict=True) if one <= MOST_GROWTH * max(growth[0], 1)]
         limits.append(end + side * next(iter(calm), 0.0))
-    low, high = limits if macro else (first, limits[1])
-    return np.asarray(low + (high - low) * (chebyshev.chebpts2(DEGREE + 1) + 1) / 2)
+    return limits[0] if macro else first, limits[1]
 
 
-def _series(curves: Mapping[sp.Symbol, Floats], times: Floats, tag: str, definitions: dict[Any, Any]) -> dict[Any, Any]:
-    """Each curve as a Chebyshev series in time, which holds its last value beyond the nodes."""
-    place = (2 * time - float(times[0] + times[-1])) / float(times[-1] - times[0])
-    terms = [sp.S.One, sp.Symbol(f"{tag}_term1")]
-    definitions[terms[1]] = sp.Max(sp.Min(place, 1, evaluate=False), -1, evaluate=False)
-    largest, series = max((np.abs(curve).max() for curve in curves.values()), default=0.0), {}
-    for symbol, curve in curves.items():
-        weights = chebyshev.chebfit(chebyshev.chebpts2(DEGREE + 1), np.broadcast_to(curve, times.shape), DEGREE)
-        size = max(np.abs(curve).max(), 1e-3 * largest)  # a curve that is zero but for rounding has no shape
-        if not np.abs(weights[-DEGREE // 8 :]).max() <= WORST_FIT * size:
-            raise SaltusError(
-                f"{symbol} is too rough between t = {times[0]:.6g} and {times[-1]:.6g} to be a computed reference. "
-                "Shorten the run, or give the reference to saltus.track as a formula."
-            )
-        weights = chebyshev.chebtrim(weights, FIT * size / 10)
-        while len(terms) < len(weights):
-            terms.append(sp.Symbol(f"{tag}_term{len(terms)}"))
-            definitions[terms[-1]] = 2 * terms[1] * terms[-2] - terms[-3]
-        series[symbol] = sp.Symbol(f"{tag}_{symbol}")
-        definitions[series[symbol]] = sp.Add(*[w * term for w, term in zip(weights.tolist(), terms, strict=False)])
-    return series
+def _fitted(linear: Linearization, macro: int, curves: Sequence[sp.Symbol]) -> list[list[Chebyshev]]:
+    """Some states and input laws along an extended segment."""
+    nominal, span = linear.nominal, _span(linear, macro)
+    evaluate = evaluator(nominal.model, curves, linear.segments[macro].mode)
 
+    def sample(times: Floats) -> Floats:
+        states = np.array([state for state, _ in linear.extended([Stop(macro, t) for t in times])])
+        given = {**nominal.constants, **dict(zip(nominal.names, states.T, strict=True)), "time": times}
+        given |= {name: np.interp(times, one.times, one.values, 0, 0) for name, one in nominal.signals.items()}
+        return np.stack([np.broadcast_to(curve, times.shape) for curve in evaluate(given)], axis=-1)
 
-def _sampled(signal: Signal, times: Floats) -> Floats:
-    return np.asarray(np.interp(times, signal.times, signal.values, left=0, right=0))
+    try:
+        return fit(sample, span, DEGREE, WORST_FIT, most_pieces=1) if curves else []
+    except TooRough as rough:
+        raise SaltusError(
+            f"{curves[rough.curve]} is too rough between t = {span[0]:.6g} and {span[1]:.6g} to be a computed "
+            "reference. Shorten the run, or give the reference to saltus.track as a formula."
+        ) from None

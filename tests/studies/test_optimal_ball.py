@@ -181,6 +181,17 @@ def test_a_member_that_ends_early_has_no_cost_and_no_miss():
     np.testing.assert_allclose(runs.target_miss[1, :, 0], runs.x[1] - 1)
 
 
+def test_an_ensemble_streams_shards_and_keeps_a_summary(tmp_path):
+    spread, out = {"x": sl.Normal(0.5, 0.01), "g": sl.Grid(0.99, 1.01, 2)}, tmp_path / "members.nc"
+    whole = optimal_ensemble(table(), spread, samples=100)
+    for shard in ("0/2", "1/2"):
+        optimal_ensemble(table(), spread, samples=100, out=out, shard=shard)
+    xr.testing.assert_equal(sl.merge(out), whole)
+    np.testing.assert_allclose(
+        optimal_ensemble(table(), spread, samples=100, summary=True).miss_mean, whole.miss.mean("member")
+    )
+
+
 def test_compare_takes_the_nominal():
     model, values = optimal_nominal(table(), gains=GAINS)
     result = compare(model, values | {"x": sl.Normal(0.5, 0.01)}, until=5, samples=200)
