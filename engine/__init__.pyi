@@ -1,0 +1,30 @@
+from . import models as models
+from . import studies as studies
+from .campaign.merging import merge as merge
+from .campaign.merging import status as status
+from .description.events import Event as Event
+from .description.events import Section as Section
+from .description.expressions import time as time
+from .description.model import Model as Model
+from .ensemble.replay import replay as replay
+from .ensemble.simulate import simulate as simulate
+from .errors import SaltusError as SaltusError
+from .mechanics.contacts import Contact as Contact
+from .mechanics.contacts import Strike as Strike
+from .mechanics.lagrange import kinetic_energy as kinetic_energy
+from .mechanics.mechanism import Mechanism as Mechanism
+from .mechanics.variants import one_at_a_time as one_at_a_time
+from .mechanics.variants import without_slip as without_slip
+from .storage.files import load as load
+from .storage.files import save as save
+from .tracking import Reference as Reference
+from .tracking import track as track
+from .values.kinds import Axis as Axis
+from .values.kinds import Grid as Grid
+from .values.kinds import Noise as Noise
+from .values.kinds import Normal as Normal
+from .values.kinds import PerEvent as PerEvent
+from .values.kinds import Signal as Signal
+from .values.kinds import Uniform as Uniform
+
+__version__: str
