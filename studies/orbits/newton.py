@@ -106,9 +106,11 @@ def iterate(
     tolerance: float,
     most: int = MOST_SHOTS,
     avoided: Floats | None = None,
+    shortest: float = 0.0,
 ) -> tuple[Floats, Shots, Any, Any]:
     """Damped Newton steps towards fixed points of `shoot(points, members)`, and away from the `avoided` ones.
 
+    A search whose lap is below `shortest` ends at its first failed step: shots into a Zeno point are slow, and fail.
     Returns the best points, the shots from them, whether each is solved, and the steps that each took.
     """
     count, size = guesses.shape
@@ -130,7 +132,7 @@ def iterate(
         rough = (distance(step, 0) <= tolerance * scale) & (residual <= SAME * scale) & step.any(axis=1)
         rough |= residual <= ROUGHNESS * tolerance * scale
         solved[active] = (residual <= tolerance * scale) | (rough & (share[active] < 1))
-        going = ~solved[active]
+        going = ~solved[active] & ~((shots.time[active] < shortest) & (share[active] < 1))
         if shot % PATIENCE == 0:
             now = merit(here, image, active)
             going, earlier[active] = going & (now < PROGRESS * earlier[active]), now
@@ -170,6 +172,7 @@ def search(
         guesses,
         settings.tolerance,
         avoided=avoided,
+        shortest=STALLED_LAP * (settings.step or 0.0),
     )
     status = np.where(shots.returned, np.where(solved, CONVERGED, code("not_converged")), shots.status)
     status[~shots.returned & (shots.status == CONVERGED)] = code("at_rest")

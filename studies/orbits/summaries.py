@@ -26,9 +26,8 @@ def complex_multipliers(result: Dataset) -> Any:
 
 
 def sensitivities(result: Dataset) -> str:
-    values = pick_members(
-        result, spread_members(result.status.size, _MOST_IN_MEDIAN), ["sensitivity"]
-    ).sensitivity.values
+    flat = spread_members(result.status.size, _MOST_IN_MEDIAN)
+    values = pick_members(result, flat, ["sensitivity"]).sensitivity.values
     known = values[~np.isnan(values).any(axis=(1, 2))]
     counts = ", ".join(f"{name} {count:,}" for name, count in count_flags(result.regularity).items())
     lines = [ensemble_summary(result), f"derivatives: {counts}"]
