@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from saltus.description.names import STATUSES
 from saltus.ensemble.columns import Columns
 from saltus.ensemble.ensemble import Ensemble
 from saltus.ensemble.results import members_dataset
@@ -46,13 +47,17 @@ def replay(
             "This result cannot be replayed: its members were solved for, not run. To see a motion, give an orbit's "
             "coordinates to gait_portrait or return_map, or an optimal arc to optimal_ensemble."
         )
-    check = check and result.attrs.get("replay") != "unchecked"
+    stops_early = result.attrs.get("replay") == "unchecked"
     model, values, settings = restore(result, values)
     plain = Ensemble(model, values, settings.replace(times=None, record_events=0, keep=0, device="cpu"))
     if (member := as_count(member, "member", least=0)) >= plain.size:
         raise SaltusError(f"member is {member}, and the result has {plain.size:,}. Give 0 to {plain.size - 1}.")
+    found = _stored(result, plain, member) if check else {}
+    if stops_early and "crossings" in result and found.get("status") == STATUSES.index("converged"):
+        crossings = options.get("crossings") or max(int(found["crossings"]), 1)
+        plain = Ensemble(model, values, plain.settings.replace(crossings=crossings))
     ending = plain.run(member, member + 1)
-    agreement = _agreement(_stored(result, plain, member), ending) if check else "unchecked"
+    agreement = _agreement({} if stops_early else found, ending)
 
     events = int(ending["events"][0])
     if times is None:

@@ -331,3 +331,11 @@ def test_bad_input_is_refused(values, options, message):
 def test_a_forced_model_needs_its_period():
     with pytest.raises(sl.SaltusError, match="period="):
         basins(impact_oscillator().replace(section=sl.Section(event="impact")), {"x": 0, "v": 0})
+
+
+def test_a_replay_ends_where_its_member_was_found_in_an_attractor():
+    result = basins(rimless_wheel(), {"omega": sl.Grid(1.5, 4, 5)})
+    member = sl.replay(result, 4)
+    assert 0 < member.crossings.item() == result.crossings[4].item() < 100
+    assert member.time.item() == pytest.approx(result.time[4].item(), abs=1e-6)
+    assert sl.replay(result, 4, crossings=200).crossings.item() == 200
