@@ -36,7 +36,7 @@ def figures(result: Dataset) -> dict[str, Figure]:
         drawn["states"] = _against_time(gait, list(states))
     for figure in drawn.values():
         handles, words = figure.axes[0].get_legend_handles_labels()
-        once = dict(zip(words, handles, strict=True))
+        once = dict(sorted(zip(words, handles, strict=True), key=lambda entry: entry[0] not in asked["rates"]))
         figure.legend(once.values(), once, loc="outside right center", frameon=False)
     return titled(drawn, result)
 

@@ -29,7 +29,7 @@ def check_contacts(model: Model, values: Mapping[Any, Any]) -> None:
     if not (contacts := models.rough_contacts(model)):
         raise SaltusError(
             f"The model {model.name!r} has no contact with friction. "
-            "Build it from a Mechanism whose Contact has friction=."
+            "Build it from a Mechanism whose Contact has friction=, or describe its contact as in docs/contacts.md."
         )
     steady = {symbol for symbol in model.parameters if not isinstance(values.get(symbol.name), PerEvent)}
     for contact in contacts:
@@ -47,7 +47,7 @@ class Gauge:
     def __init__(self, model: Model, values: Mapping[Any, Any], settings: Settings, locate: bool = False) -> None:
         self.model, self.contacts = model, models.rough_contacts(model)
         self.own_outputs = [models.ENDED, *map(models.impact_angle, range(len(self.contacts)))]
-        self.own_outputs += [contact[key] for contact in self.contacts for key in ("force_angle", "painleve_ratio")]
+        self.own_outputs += [c[key] for c in self.contacts for key in ("force_angle", "painleve_ratio") if key in c]
         self.wanted = tuple(settings.outputs or ())
 
         def ensemble(variant: Model, settings: Settings, outputs: list[str]) -> Ensemble:
@@ -94,7 +94,8 @@ class Gauge:
             "time": np.where(ending < 0, columns["time"], _kept_time(columns, models.ENDED)),
             "mode": self._mode[columns["mode"]],
         }
-        demands, leans = ratios(angles), [_largest(columns, contact["painleve_ratio"]) for contact in self.contacts]
+        demands, unknown = ratios(angles), np.full(len(grip), np.nan)
+        leans = [_largest(columns, c["painleve_ratio"]) if "painleve_ratio" in c else unknown for c in self.contacts]
         with np.errstate(divide="ignore"):
             found["painleve_bound"] = np.where(grip == GRIPS.index(STICKS), 1 / np.max(leans, axis=0), np.nan)
         found |= dict(zip(("flow_demand", "impact_demand"), demands.max(axis=1), strict=True))

@@ -14,6 +14,7 @@ import sympy as sp
 from saltus.description.events import Event
 from saltus.description.expressions import ByMode, in_mode, time
 from saltus.description.model import Model
+from saltus.errors import SaltusError
 from saltus.mechanics.transitions import INDETERMINATE
 from saltus.mechanics.variants import without_slip
 
@@ -26,7 +27,17 @@ _TINY = sp.Rational(1, 2**60)
 
 
 def rough_contacts(model: Model) -> list[dict[str, Any]]:
-    return [contact for contact in model.metadata.get("contacts", []) if contact.get("friction")]
+    """A Mechanism describes its own. Those that were written by hand are checked here."""
+    contacts = [contact for contact in model.metadata.get("contacts", []) if contact.get("friction")]
+    for contact in contacts:
+        missing = {"name", "closed_modes", "slip_modes", "force_angle", "impacts"} - contact.keys()
+        missing |= {key for one in contact.get("impacts", ()) for key in ("event", "impulse_ratio") if key not in one}
+        if missing:
+            raise SaltusError(
+                f"A contact in the metadata of {model.name!r} lacks {', '.join(sorted(missing))}. "
+                "Add each as docs/contacts.md describes."
+            )
+    return contacts
 
 
 def section_needs_sliding(model: Model) -> bool:

@@ -66,15 +66,36 @@ def gait_portrait(
         units = result["time"].attrs
         result = result.assign(scuff_start=("scuff", begins, units), scuff_end=("scuff", ends, units))
     moving = [name for name in rates if np.ptp(result[f"trajectory_{name}"].values) > 0]
-    drawn = {"rates": {name: rates[name] for name in chosen or moving}, "clearance": clearance}
+    drawn: dict[str, Any] = {"rates": {}, "clearance": clearance}
+    for name in chosen or moving:
+        if len(set(rates[name])) > 1:
+            result = result.assign(_switched_rate(result, f"{name}_rate", rates[name]))
+        drawn["rates"][name] = f"{name}_rate" if len(set(rates[name])) > 1 else rates[name][0]
     return result.assign_attrs(
         study="gait_portrait", portrait=json.dumps(drawn | {"contacts": model.metadata.get("contacts", [])})
     )
 
 
-def _rates(model: Model) -> dict[str, str]:
-    pairs = [(state, flow[state]) for state in model.states for flow in model.modes.values()]
-    return {state.name: rate.name for state, rate in pairs if rate in model.states}
+def _rates(model: Model) -> dict[str, list[str]]:
+    """The state that is each position's rate, in each mode. Where that is no state, the first that is stands in."""
+    found = {}
+    for state in model.states:
+        own = [flow[state] if flow[state] in model.states else None for flow in model.modes.values()]
+        if first := next(filter(None, own), None):
+            found[state.name] = [(rate or first).name for rate in own]
+    return found
+
+
+def _switched_rate(result: xr.Dataset, name: str, by_mode: list[str]) -> dict[str, xr.DataArray]:
+    """A rate that is another state in some modes, as a shank's is the thigh's once the knee has locked."""
+    after = result["event_mode"]
+    modes = {"trajectory": result["trajectory_mode"], "after": after}
+    modes["before"] = after.shift(event=1, fill_value=modes["trajectory"].values[0, 0])
+    found = {}
+    for prefix, mode in modes.items():
+        states = [result[f"{prefix}_{rate}"] for rate in by_mode]
+        found[f"{prefix}_{name}"] = states[0].copy(data=np.take_along_axis(np.array(states), mode.values[None], 0)[0])
+    return found
 
 
 def _contact_variables(model: Model, values: Mapping[str, Any], member: xr.Dataset) -> dict[str, Any]:

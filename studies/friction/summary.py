@@ -20,7 +20,7 @@ def margin_summary(result: xr.Dataset) -> str:
     else:
         parts = [members_summary(result, "grip"), _spread(result)]
         if "peak_place" in result.variables:
-            parts.append(f"The demand peaks: {_shares(result['peak_place'])}")
+            parts.append(f"The demand peaks: {_shares(result['peak_place']).replace('unknown', 'not measured')}")
         if "stable" in result.variables:
             gaits = int(result["period"].count())
             parts.append(f"{int(result['stable'].sum()):,} of the {gaits:,} gaits are stable.")

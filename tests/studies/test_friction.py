@@ -218,3 +218,36 @@ def test_a_slipping_orbit_never_takes_the_demand_of_another_gait():
     assert len(demands) > 10 and np.allclose(demands, DEMAND, atol=1e-7)
     with pytest.raises(sl.SaltusError, match="cannot be replayed"):
         sl.replay(branch, 0)
+
+
+def test_a_portrait_takes_each_modes_own_rate():
+    q, up, down = sp.symbols("q up down")
+    lift = sl.Model(
+        "lift",
+        [q, up, down],
+        {},
+        {"rising": {q: up, up: 0, down: 0}, "falling": {q: down, up: 0, down: 0}},
+        [
+            sl.Event("top", "rising", q - 1, 1, reset={down: -2 * up}, target="falling"),
+            sl.Event("bottom", "falling", q, -1, reset={up: (up + 1) / 2}, target="rising"),
+        ],
+        section=sl.Section(event="bottom", coordinates={"up": up}, embed={q: 0, down: 0}),
+    )
+    portrait = gait_portrait(lift, {"up": 1.2})
+    clear = abs(portrait.output_time.values - 1) > 1e-6
+    assert np.allclose(portrait.trajectory_q_rate[0, clear], np.where(portrait.output_time[clear] < 1, 1, -2))
+    assert np.allclose([portrait.before_q_rate[0], portrait.after_q_rate[0]], [[1, -2], [-2, 1]])
+    assert draw(portrait)["phase-plane"].axes[0].get_ylabel() == "q_rate"
+
+
+def test_a_contact_written_by_hand_needs_no_painleve_ratio_and_is_told_what_it_does_need():
+    biped = compass_biped()
+
+    def lacking(key):
+        contact = {name: value for name, value in biped.metadata["contacts"][0].items() if name != key}
+        return biped.replace(metadata={**biped.metadata, "contacts": [contact]})
+
+    result = friction_margin(lacking("painleve_ratio"), GUESS, locate=False)
+    assert result.friction_demand.item() == pytest.approx(DEMAND, abs=1e-7) and result.painleve_bound.isnull()
+    with pytest.raises(sl.SaltusError, match="lacks force_angle"):
+        friction_margin(lacking("force_angle"), GUESS)
