@@ -32,6 +32,14 @@ def final_names(result: Dataset) -> list[str]:
     return [name for name in names if name in result.variables]
 
 
+def is_even(values: np.ndarray) -> bool:
+    """Whether an axis holds evenly spaced numbers."""
+    if values.dtype.kind not in "iuf" or len(values) < 2 or values[0] == values[-1]:
+        return False
+    # Gaps within a thousandth of each other look the same.
+    return bool(np.allclose(np.diff(values), (values[-1] - values[0]) / (len(values) - 1), rtol=1e-3, atol=0))
+
+
 def spread_members(size: int, most: int) -> np.ndarray:
     """The flat indices of at most `most` members. They are drawn at random, as a stride would alias with a grid."""
     return np.arange(size) if size <= most else np.sort(np.random.default_rng(0).choice(size, most, replace=False))

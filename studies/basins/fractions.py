@@ -8,6 +8,7 @@ import xarray as xr
 from saltus.description.names import NUMERICAL_FAILURES
 from saltus.studies.basins import geometry
 from saltus.studies.basins.naming import UNDECIDED
+from saltus.studies.contents import is_even
 from saltus.studies.derived import sampling_of, with_ends
 from saltus.studies.outcomes import flag_codes
 from saltus.studies.statistics import Estimate, proportion, share
@@ -81,8 +82,7 @@ def _measures(
     result: xr.Dataset, codes: np.ndarray, cells: tuple[object, ...], grid: list[str]
 ) -> dict[str, xr.Variable]:
     """They count cells, so they need evenly spaced ones."""
-    steps = [np.diff(result[name].values) if result[name].dtype.kind in "fiu" else None for name in grid]
-    if not grid or any(step is None or not np.allclose(step, step[0], rtol=1e-3, atol=0) for step in steps):
+    if not grid or not all(is_even(result[name].values) for name in grid):
         return {}
     found = {}
     if entropies := geometry.basin_entropy(codes, len(grid)):

@@ -11,7 +11,7 @@ from saltus.studies.basins.catalogue import Catalogue
 from saltus.studies.basins.fractions import coordinates_of
 from saltus.studies.basins.study import conclude
 from saltus.studies.basins.summary import occurring
-from saltus.studies.contents import drawn_names, swept_dimensions
+from saltus.studies.contents import drawn_names, is_even, swept_dimensions
 from saltus.studies.figures import members
 from saltus.studies.figures.estimates import ends_of, interval_note, place_text, shares_figure, titled
 from saltus.studies.figures.maps import outcome_map, positions_along, value_map
@@ -84,7 +84,7 @@ def _mark_attractors(axes: Axes, piece: Dataset, plane: list[str], colours: dict
     """
     marks: dict[str, Line2D] = {}
     names = [name.removeprefix("initial_") for name in plane]
-    if not all(f"attractor_{name}" in piece and _to_scale(piece[f"initial_{name}"]) for name in names):
+    if not all(f"attractor_{name}" in piece and is_even(piece[f"initial_{name}"].values) for name in names):
         return marks
     axes.autoscale(False)
     jumped = {
@@ -100,11 +100,6 @@ def _mark_attractors(axes: Axes, piece: Dataset, plane: list[str], colours: dict
             axes.plot(*np.transpose([point, end]), color="white", lw=1.2)
             marks["the smallest jump out of its basin"] = Line2D([], [], color="grey")
     return marks
-
-
-def _to_scale(coordinate: DataArray) -> bool:
-    steps = np.diff(coordinate.values) if coordinate.dtype.kind == "f" else np.array([np.nan])
-    return bool(np.allclose(steps, steps[0], rtol=1e-3, atol=0))
 
 
 def _strip(result: Dataset, dimension: str) -> Figure:

@@ -63,7 +63,8 @@ def _dots(axes: Axes, shown: Dataset, across: np.ndarray, up: np.ndarray, size: 
         dots = np.column_stack([np.broadcast_to(across, up.shape)[own].ravel(), up[own].ravel()])
         periodic = name.startswith(("period", "other"))
         dots = np.unique(dots.round(9), axis=0) if periodic else dots
-        axes.plot(*dots.T, ".", color=colours[name], ms=size * (2.6 if periodic else 1.0), mew=0, rasterized=True)
+        width = max(size * (2.6 if periodic else 1.0), 12 / up.size**0.25)  # a few dots must be seen too
+        axes.plot(*dots.T, ".", color=colours[name], ms=width, mew=0, rasterized=True)
 
 
 def _legend(figure: Figure, shown: Dataset) -> None:

@@ -1,8 +1,12 @@
 """The default figures of `simulate` and `return_map`, chosen from the shape of the result."""
 
+import contextlib
+
 from matplotlib.figure import Figure
 from xarray import Dataset
 
+import saltus
+from saltus.errors import SaltusError
 from saltus.studies.contents import drawn_names, final_names, swept_dimensions
 from saltus.studies.figures import histories, members, sweeps
 from saltus.studies.figures.style import plain
@@ -11,6 +15,8 @@ from saltus.studies.figures.style import plain
 _MOST_PANELS = 12
 # A figure of more members than this looks no different, and would need memory in proportion.
 MOST_MEMBERS = 10_000_000
+# A motion with more events than this would paint its panels over.
+_MOST_REPLAYED_EVENTS = 300
 
 
 def figures(result: Dataset) -> dict[str, Figure]:
@@ -38,12 +44,20 @@ def figures(result: Dataset) -> dict[str, Figure]:
             drawn[name] = histories.trajectories(result, dimension)
     if result.sizes.get("event"):
         drawn["events"] = histories.event_log(result)
-    drawn = drawn or {"outcomes": members.outcomes_of_draws(result, [])}
+    drawn = drawn or {"outcomes": members.outcomes_of_draws(result, []), **_motion(result)}
     for figure in drawn.values():
         parts = (plain(result.attrs.get("model", "")), figure.get_suptitle())
         sample = f" (drawn from {status.size:,} of {size:,} members)" * (status.size < size)
         figure.suptitle(": ".join(filter(None, parts)) + sample)
     return drawn
+
+
+def _motion(result: Dataset) -> dict[str, Figure]:
+    """A lone member that recorded nothing is run again. One that was cut out of a larger result cannot be."""
+    with contextlib.suppress(SaltusError):
+        if result["events"].item() <= _MOST_REPLAYED_EVENTS:
+            return {"motion": histories.trajectories(saltus.replay(result, 0), "output_time")}
+    return {}
 
 
 def _thinned(result: Dataset) -> Dataset:

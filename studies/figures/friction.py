@@ -93,8 +93,11 @@ def _demand_maps(result: Dataset) -> Figure:
         "impact_demand": "demand at impacts",
         "painleve_bound": "Painlevé bound on μ",
     }
+    result = thinned(result[list(names)], _MOST_CELLS // 2).compute()
+    if not np.isfinite(result["painleve_bound"]).any():
+        del names["painleve_bound"]
     figure, grid = panels(len(names))
-    figure.set_size_inches(13.5, 3.8)
+    figure.set_size_inches(4.5 * len(names), 3.8)
     for axes, (name, words) in zip(grid, names.items(), strict=True):
         finite = result[name].values[np.isfinite(result[name].values) & (result[name].values > 0)]
         # Near a loss of load, demands grow without bound.
@@ -123,7 +126,7 @@ def _levels(result: Dataset) -> dict[str, tuple[DataArray, str]]:
 
 def _curves(result: Dataset, dimension: str) -> Figure:
     figure, axes = new_figure(size=(7.6, 4.4))
-    result = result.sortby(dimension)
+    result = thinned(result, _MOST_CELLS)
     places = positions_along(axes, result[dimension])
     for words, (values, colour) in _levels(result).items():
         style = ("--" if colour == _DARK else "-") + "o" * (len(places) <= 40)

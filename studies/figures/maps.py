@@ -1,7 +1,7 @@
 """Pictures of a variable over one or two axes of an ensemble. In a map, the first dimension runs across."""
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib import colormaps
@@ -9,10 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import CenteredNorm, to_rgba_array
 from matplotlib.image import AxesImage
-from xarray import DataArray
+from xarray import DataArray, Dataset
 
+from saltus.studies.contents import is_even
 from saltus.studies.figures.style import DIVERGING, GREY, SEQUENTIAL, flag_colours, label, plain
 from saltus.studies.outcomes import flag_codes
+
+Cells = TypeVar("Cells", DataArray, Dataset)
 
 # More cells along a side than a saved figure has pixels.
 _MOST_CELLS = 2048
@@ -42,7 +45,9 @@ def value_map(
         imshow = {"norm": CenteredNorm(centre), "cmap": DIVERGING, **imshow}
     colours = colormaps.get_cmap(imshow.pop("cmap", SEQUENTIAL)).with_extremes(bad=GREY)
     image = _image(axes, values, values.values.T, cmap=colours, **imshow)
-    axes.figure.colorbar(image, ax=axes, label=label(values, title))
+    bar = axes.figure.colorbar(image, ax=axes, label=label(values, title))
+    if not imshow and (least := float(values.min())) == float(values.max()):
+        bar.set_ticks([least], labels=[f"{least:.6g}"])
     return image
 
 
@@ -53,12 +58,13 @@ def positions_along(axes: Axes, coordinate: DataArray) -> np.ndarray:
     if values.dtype.kind not in "iuf":
         _tick_cells(axes.xaxis, values)
         return np.arange(len(values))
-    if values.min() > 0 and not _is_even(values) and values.max() >= 100 * values.min():
+    # Values that span decades, and crowd at the low end.
+    if 0 < 100 * values.min() <= values.max() and np.mean(values < values.max() / 4) >= 0.5 and not is_even(values):
         axes.set_xscale("log")
     return values
 
 
-def thinned(variable: DataArray, most: int = _MOST_CELLS) -> DataArray:
+def thinned(variable: Cells, most: int = _MOST_CELLS) -> Cells:
     """At most `most` cells a side, with numbers in rising order."""
     for dimension, length in variable.sizes.items():
         values = variable[dimension].values
@@ -73,7 +79,7 @@ def _image(axes: Axes, variable: DataArray, pixels: np.ndarray, **imshow: Any) -
     for axis, dimension in zip((axes.xaxis, axes.yaxis), variable.dims, strict=True):
         values = variable[dimension].values
         axis.set_label_text(label(variable[dimension]))
-        if _is_even(values):
+        if is_even(values):
             half_cell = (values[1] - values[0]) / 2
             extent += [values[0] - half_cell, values[-1] + half_cell]
         else:
@@ -83,13 +89,6 @@ def _image(axes: Axes, variable: DataArray, pixels: np.ndarray, **imshow: Any) -
     return axes.imshow(
         pixels, extent=(left, right, bottom, top), origin="lower", aspect="auto", interpolation="nearest", **imshow
     )
-
-
-def _is_even(values: np.ndarray) -> bool:
-    if values.dtype.kind not in "iuf" or len(values) < 2 or values[0] == values[-1]:
-        return False
-    # Gaps within a thousandth of each other look the same.
-    return bool(np.allclose(np.diff(values), (values[-1] - values[0]) / (len(values) - 1), rtol=1e-3, atol=0))
 
 
 def _tick_cells(axis: Axis, values: np.ndarray) -> None:

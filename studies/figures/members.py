@@ -54,6 +54,8 @@ def histograms(result: Dataset, names: Sequence[str]) -> Figure:
         axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
         if not values.size:
             continue
+        if values.dtype.kind in "iu":
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         low, high, bins = _bins(values)
         edges, below = np.linspace(low, high, bins + 1), np.zeros(bins)
         for outcome in outcomes:
@@ -94,7 +96,7 @@ def _counts(status: DataArray) -> Figure:
     counts, colours = count_flags(status), flag_colours(status)
     figure, axes = new_figure()
     axes.bar(list(map(plain, counts)), list(counts.values()), color=[colours[name] for name in counts])
-    axes.set(xlabel="outcome", ylabel="members")
+    axes.set(xlabel="outcome", ylabel="members", xlim=(-1.5, len(counts) + 0.5))
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     outcome_legend(figure, status)
     return figure

@@ -32,7 +32,7 @@ def legend_of(figure):
 @pytest.mark.parametrize(
     "values, options, expected",
     [
-        ({"y": 1, "v": 0}, {}, {"outcomes"}),
+        ({"y": 1, "v": 0}, {}, {"outcomes", "motion"}),
         ({"y": 1, "v": 0}, RECORDED, {"trajectories", "events"}),
         ({"y": sl.Uniform(1, 4), "v": 6}, {"samples": 50}, {"outcomes", "finals"}),
         ({"y": [1, 2, 3], "v": 7, "e": sl.Uniform(0, 1)}, RECORDED, {"outcomes", "finals", "trajectories", "events"}),
