@@ -32,7 +32,7 @@ def run_study(
     path, format = check_destination(f"{name}.nc" if out is None else out, overwrite=True), check_format(format)
     # A result that is there may be this study's own, from a run that was stopped just after it. The study can tell.
     check_destination(path, overwrite or (again := bool(stored_attributes(path))))
-    if figures and not (overwrite or again):
+    if figures and not (overwrite or again) and options.get("shard") is None:
         check_figures(path, format, overwrite)
     study = study if isinstance(study, Study) else read_study(study)
     function = resolve(KINDS[study.kind].function)

@@ -165,3 +165,8 @@ def test_a_study_file_gets_its_workers_from_slurm_and_outlives_their_jobs(whole)
 def test_a_job_that_slurm_refuses_is_an_error(whole, command):
     Path("drop.toml").write_text(STUDY + SLURM + 'queue = "absent"')
     assert "invalid partition" in command("run drop.toml", code=2)
+
+
+def test_a_shard_draws_nothing_so_no_figure_is_in_its_way(whole):
+    Path("drop.outcomes.png").touch()
+    assert "Shard 0/3 is done" in sl.studies.run_study("drop.toml", shard="0/3").summary
