@@ -6,11 +6,11 @@ Polynomial coefficients are Chebyshev fits, made with mpmath.chebyfit. On NumPy 
 
 import math
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 
 import numpy as np
 
-from saltus.codegen.lanes import Lanes, Value, floor, fma, maximum, minimum, sqrt, tracer_of, where
+from saltus.codegen.lanes import Lanes, Value, floor, fma, maximum, minimum, shortcut, sqrt, tracer_of, where
 
 # Adding this rounds to a whole number, and leaves that number in the lowest bits.
 _ROUNDER = 1.5 * 2.0**52
@@ -26,6 +26,15 @@ _SINE = (
 _COSINE = (
     *(-0.5, 0.04166666666666623, -0.0013888888888853189, 2.480158729045569e-05),
     *(-2.755731751894638e-07, 2.0876615087202926e-09, -1.1464196112342106e-11, 4.621641148112785e-14),
+)
+# The same for |r| up to just over π/4.
+_SHORT_SINE = (
+    *(-0.16666666666666666, 0.008333333333330887, -0.0001984126983666588),
+    *(2.755731605459391e-06, -2.5051121875169608e-08, 1.5917412836707387e-10),
+)
+_SHORT_COSINE = (
+    *(-0.49999999999999967, 0.041666666666630006, -0.0013888888881989066),
+    *(2.48015825514946e-05, -2.7555840574058695e-07, 2.0664431405001693e-09),
 )
 # (atan r / r − 1) / r² in r², for |r| up to tan(π/8).
 _ARCTANGENT = (
@@ -65,16 +74,48 @@ def _with_sign(magnitude: Lanes, x: Value) -> Value:
     )
 
 
-@_or_numpy(lambda x: (np.sin(x), np.cos(x)))
-def sincos(x: Lanes) -> tuple[Value, Value]:
-    shifted = fma(x, 1 / math.pi, _ROUNDER)
-    turns = shifted - _ROUNDER
+def _reduced(x: Lanes, parts: int) -> tuple[Lanes, Lanes]:
+    """x less the nearest multiple of π / `parts`, and a number whose lowest bits count that multiple."""
+    shifted = fma(x, parts / math.pi, _ROUNDER)
+    count, large = shifted - _ROUNDER, 2.0**978 / parts
     # Past 2e14, floats are a thirtieth of a radian apart. The scaling overflows there, so the result is not finite.
-    r = fma(turns, -_PI_LOW, fma(turns * 2.0**978, -math.pi * 2.0**-978, x))
-    square, odd = r * r, _bits("shl", shifted, 63)
-    sine, cosine = _horner(square, _SINE, _COSINE)
-    r = _bits("xor", r, odd)
-    return fma(r * square, sine, r), _bits("xor", fma(square, cosine, 1.0), odd)
+    return fma(count, -_PI_LOW / parts, fma(count * large, -math.pi / parts / large, x)), shifted
+
+
+def _near_zero(r: Lanes, sine: Sequence[float], cosine: Sequence[float]) -> list[Lanes]:
+    square = r * r
+    odd, even = _horner(square, sine, cosine)
+    return [fma(r * square, odd, r), fma(square, even, 1.0)]
+
+
+@_or_numpy(lambda x: (np.sin(x), np.cos(x)))
+def sincos(x: Lanes) -> Sequence[Lanes]:
+    """With both polynomials at hand, a quarter turn is enough to cover, and they are shorter."""
+
+    def by_quadrant() -> list[Lanes]:
+        r, count = _reduced(x, 2)
+        sine, cosine = _near_zero(r, _SHORT_SINE, _SHORT_COSINE)
+        quadrant = _bits("shl", count, 62)  # 0, 2, −0 or −2
+        pair = where(quadrant == 0.0, sine, cosine), where(quadrant == 0.0, cosine, -sine)
+        return [_with_sign(value, quadrant) for value in pair]
+
+    return shortcut(x * x < 0.999 * (math.pi / 4) ** 2, lambda: _near_zero(x, _SHORT_SINE, _SHORT_COSINE), by_quadrant)
+
+
+def _by_half_turn(x: Lanes, which: int) -> list[Lanes]:
+    r, count = _reduced(x, 1)
+    return [_bits("xor", _near_zero(r, _SINE, _COSINE)[which], _bits("shl", count, 63))]
+
+
+def _wave(which: int, x: Lanes, often_small: bool) -> Lanes:
+    if not often_small:
+        return _by_half_turn(x, which)[0]
+    small = x * x < 0.999 * (math.pi / 2) ** 2
+    return shortcut(small, lambda: [_near_zero(x, _SINE, _COSINE)[which]], lambda: _by_half_turn(x, which))[0]
+
+
+sin = _or_numpy(lambda x, _: np.sin(x))(partial(_wave, 0))
+cos = _or_numpy(lambda x, _: np.cos(x))(partial(_wave, 1))
 
 
 def _exponential_parts(x: Lanes) -> tuple[Value, Value, Value]:

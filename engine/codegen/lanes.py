@@ -46,6 +46,10 @@ class Tracer:
         compare = self.builder.fcmp_unordered if relation == "!=" else self.builder.fcmp_ordered
         return Lanes(self, compare(relation, self.operand(left), self.operand(right)))
 
+    def holds_for_all(self, condition: "Lanes") -> ir.Value:
+        bits = ir.IntType(self.width)
+        return self.builder.icmp_unsigned("==", self.builder.bitcast(condition.code, bits), bits(-1))
+
     def intrinsic(self, name: str, *values: Value) -> "Lanes":
         module = self.builder.module
         name = f"llvm.{name}.f64" if self.width == 1 else f"llvm.{name}.v{self.width}f64"
@@ -117,6 +121,22 @@ def where(condition: Value, then: Value, otherwise: Value) -> Value:
     if np.ndim(condition) == 0:  # much the quicker way for one lane, as in CUDA's simulator
         return np.asarray(then if condition else otherwise)[()]
     return np.where(condition, then, otherwise)
+
+
+def shortcut(condition: Lanes, quick: Callable[[], Sequence[Lanes]], general: Callable[[], Sequence[Lanes]]) -> Any:
+    """`quick()` if `condition` holds for all the lanes in hand, or else `general()`. They must agree where it holds."""
+    tracer, builder, results = condition.tracer, condition.tracer.builder, []
+    if tracer.width == 1:  # a GPU's threads would wait on each other's branches
+        return general()
+    with builder.if_else(tracer.holds_for_all(condition)) as branches:
+        for branch, work in zip(branches, (quick, general), strict=True):
+            with branch:
+                results.append((work(), builder.block))
+    joined = [builder.phi(tracer.real) for _ in results[0][0]]
+    for values, block in results:
+        for phi, value in zip(joined, values, strict=True):
+            phi.add_incoming(value.code, block)
+    return [Lanes(tracer, phi) for phi in joined]
 
 
 def fma(a: Value, b: Value, c: Value) -> Value:

@@ -11,7 +11,8 @@ HEADER = """\
 # and w what the function of the same name with `_waves` returns.
 from math import inf, nan
 
-from saltus.codegen.functions import acos, acosh, asin, asinh, atan2, atanh, cosh, exp, log, power, sincos, sinh, tanh
+from saltus.codegen.functions import acos, acosh, asin, asinh, atan2, atanh, cos, cosh, exp, log, power, sin, sincos
+from saltus.codegen.functions import sinh, tanh
 from saltus.codegen.lanes import divide, floor, fma, maximum, minimum, sqrt, where
 """
 
@@ -62,14 +63,19 @@ class Writer:
             if item in computed and computed[item].operation == "multiply" and uses[item] == 1
         }
         absorbed = {computed[number].inputs[place] for number, place in fused.items()}
+        lone = {number for number, node in computed.items() if node.operation == "sincos" and uses[number] == 1}
         lines = [f"def {name}({arguments}):"]
         for number, (operation, inputs, _) in computed.items():
-            if number in absorbed:
+            if number in absorbed or number in lone:
                 continue
             if number in fused:
                 place, signs = fused[number], ["", "-" if operation == "subtract" else ""]
                 a, b = map(text, computed[inputs[place]].inputs)
                 value = f"fma({signs[place]}{a}, {b}, {signs[1 - place]}{text(inputs[1 - place])})"
+            elif inputs[0] in lone:  # only the sine is needed, or only the cosine
+                (angle,) = computed[inputs[0]].inputs
+                often_small = all(graph.nodes[node].detail != "t" for node in graph.needed([angle]))
+                value = f"{'sin' if operation == 'first' else 'cos'}({text(angle)}, {often_small})"
             else:
                 value = _FORMS.get(operation, f"{operation}({', '.join('{}' for _ in inputs)})").format(
                     *map(text, inputs)

@@ -10,6 +10,8 @@ from llvmlite import ir
 from saltus.codegen.lanes import DOUBLE, WORD, Lanes, Tracer, Value
 
 Phase = Callable[..., None]
+# More registers than any pack fills. A phase of that width may run other phases.
+WHOLE_PACK = 1 << 10
 
 
 @dataclass
@@ -81,12 +83,12 @@ def over_lanes(phase: Phase, *rows: Any, registers: int = 1) -> None:
     rows[0].tracer.builder.call(target.phases[phase], [item.address(0) for item in rows])
 
 
-def unless_all(condition: Value, work: Callable[[], None]) -> None:
-    """Skip work where `condition` holds for all the lanes in hand. It must change nothing for a lane where it does."""
+def if_any(condition: Value, work: Callable[[], None]) -> None:
+    """Do work only if `condition` holds for a lane in hand. It must change nothing for a lane where it does not."""
     if not isinstance(condition, Lanes):
-        return None if condition else work()
-    builder, bits = condition.tracer.builder, ir.IntType(condition.tracer.width)
-    with builder.if_then(builder.icmp_unsigned("!=", builder.bitcast(condition.code, bits), bits(-1))):
+        return work() if condition else None
+    builder = condition.tracer.builder
+    with builder.if_then(builder.not_(condition.tracer.holds_for_all(condition ^ True))):
         work()
 
 

@@ -110,7 +110,7 @@ class Chunk:
         groups = int(events["group"].max(initial=-1)) + 1
         places_in_notes, self.notes = _places(
             {
-                "note_bands": layout.guards,
+                "note_bands": layout.guards + layout.outputs,
                 "note_rates": layout.guards,
                 "note_groups": groups * at.GROUP_NOTES,
                 "note_peaks": layout.outputs,

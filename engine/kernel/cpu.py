@@ -17,13 +17,13 @@ from saltus.kernel.program import Program, Unit
 
 # All of the source that machine code is made from, so that a change to any of it is a new entry in the cache.
 TASK_MODULES = (
-    *("codegen/functions", "codegen/lanes", "codegen/tracing", "kernel/flow"),
-    *("kernel/instant_tasks", "kernel/step_tasks", "kernel/tableau", "kernel/tasks"),
+    *("codegen/functions", "codegen/lanes", "codegen/tracing", "kernel/aiming", "kernel/flow", "kernel/guard_tasks"),
+    *("kernel/instant_tasks", "kernel/polynomial", "kernel/step_tasks", "kernel/tableau", "kernel/tasks"),
 )
 DRIVER_MODULES = (
     *("kernel/common", "kernel/cpu_driver", "kernel/guards", "kernel/inputs", "kernel/instants", "kernel/jit"),
     *("kernel/members", "kernel/pointers", "kernel/polynomial", "kernel/pool", "kernel/scan", "kernel/steps"),
-    "kernel/zeno",
+    *("kernel/roots", "kernel/zeno"),
 )
 
 

@@ -155,7 +155,7 @@ def drive(address: int) -> int:
         invoke(code[task], pool.pack)
 
         for lane in range(LANES):
-            if (stepping and attention[lane] == 0.0) or wants[lane] != task:
+            if (stepping and attention[lane] <= 0.0) or wants[lane] != task:
                 continue
             z, slot = column(pool.pack + 8 * lane), integers(pool.slots)[lane]
             me, notes = records(pool.members, MEMBER)[slot], floats(pool.all_notes + 8 * slot * pool.notes)

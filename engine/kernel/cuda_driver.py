@@ -58,7 +58,7 @@ def build_kernel(tasks: Tasks, row_count: int, note_count: int) -> Callable[...,
                 if stepping:
                     step(z, task)
                     commit_task = task_of(me.mode, at.COMMIT_TASK)
-                    if z[at.ATTENTION] != 0.0:
+                    if z[at.ATTENTION] > 0.0:
                         task = after_step(z, me, notes, job)
                     commit(z, commit_task)
                 continue

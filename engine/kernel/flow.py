@@ -49,6 +49,10 @@ class Flow:
             over_lanes(waves, z, point, point[len(self.moving) + 1 :], registers=INTERLEAVE)
         over_lanes(rates, z, point, stage, registers=1)
 
+    def across(self, stages: Any, place: int) -> list[Any]:
+        """One entry of each of a step's stages."""
+        return [stages[place + stage * self.width] for stage in range(13)]
+
     def _hoist(self, z: Any) -> None:
         for i, value in enumerate(self.code.prepare(z[self.rows.parameters :])):
             z[self.rows.hoisted + i] = value

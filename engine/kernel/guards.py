@@ -43,13 +43,21 @@ def is_pushing(notes: Notes, job: Job, event: Any) -> bool:
 
 @logic
 def leave_instant(z: Lane, me: Member, notes: Notes, job: Job) -> None:
-    """Keep each guard's band at rest, its rate if that is clear, and its side, for the steps to come."""
-    plan = job.plan
+    """Keep each guard's band at rest, its rate if that is clear, and its side, for the steps to come; and
+    each output's band.
+    """
+    # What is left of a very steep guard is a matter of the time's rounding, and ends with the instant.
+    plan, residual = job.plan, min(z[at.RESIDUAL], at.SAFETY * z[at.TOLERANCE])
+    widest = 0.0
     for slot in range(job.modes[me.mode].guard_count):
         row = trace_row(job, slot)
-        notes[plan.note_bands + slot] = at.ROUNDING * z[row + at.MAGNITUDE] + z[at.RESIDUAL]
+        notes[plan.note_bands + slot] = band = at.ROUNDING * z[row + at.MAGNITUDE] + residual
+        widest = max(widest, band)
         notes[plan.note_rates + slot] = z[row + at.RATE] * abs(z[row + at.HEADING])
         z[plan.sides + slot] = z[row + at.NEXT_SIDE]
+    z[at.NOISE_BAND] = widest
+    for slot in range(plan.guards, plan.guards + plan.outputs):
+        notes[plan.note_bands + slot] = at.ROUNDING * z[trace_row(job, slot) + at.MAGNITUDE]
 
 
 @logic

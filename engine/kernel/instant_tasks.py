@@ -8,6 +8,7 @@ from typing import Any
 from saltus.codegen.lanes import fma, maximum, minimum, sqrt, where
 from saltus.codegen.tracing import over_lanes, scratch
 from saltus.kernel import layout as at
+from saltus.kernel.aiming import LONGEST_REACH
 from saltus.kernel.flow import INTERLEAVE, Flow
 from saltus.kernel.layout import Layout
 
@@ -27,14 +28,14 @@ class Examiner:
         over_lanes(self._euler, z, z[at.SHIFT :], point)
         self.flow.evaluate(z, point, stage, watched=False)
         over_lanes(self._heun, z, stage)
-        over_lanes(partial(self._inspect, self.code.inspect_guards), z, registers=INTERLEAVE)
+        over_lanes(partial(self._inspect, self.code.inspect_guards), z)
         self._find_rates(z, point, stage)
         over_lanes(self._polish, z)
         over_lanes(self._place_guards, z)
 
     def examine(self, z: Any) -> None:
         """Everything that the logic needs to know on entering the mode."""
-        over_lanes(partial(self._inspect, self.code.inspect), z, registers=INTERLEAVE)
+        over_lanes(partial(self._inspect, self.code.inspect), z)
         self._find_rates(z, self.flow.new_point(z), scratch(z, self.flow.width))
         over_lanes(self._place_guards, z)
 
@@ -69,7 +70,7 @@ class Examiner:
         stored = [*((rows.rates + i, 0.0) for i in range(self.layout.states) if i not in self.moving)]
         stored += [(rows.rates + i, rate) for i, rate in zip(self.moving, rates, strict=True)]
         stored += zip(self.flow.watched_rows, watched, strict=True)
-        for slot, size in enumerate(magnitudes):
+        for slot, size in zip(self.flow.slots, magnitudes, strict=True):
             stored += [(rows.traces + slot * at.TRACE_ROWS + at.MAGNITUDE, maximum(size, scale))]
         stored += [*enumerate(whens, rows.whens), *enumerate(section, rows.section)]
         stored += [(at.INSIDE, inside), (at.SETTLED, settled), (at.UNGUARDED, unguarded), (at.SCALE, scale)]
@@ -89,14 +90,18 @@ class Examiner:
     def _polish(self, z: Any) -> None:
         """Newton's method on the first guard within reach, which becomes the aim. SHIFT keeps what is left to go."""
         rows, slots, aim, shift = self.rows, range(self.code.GUARDS), z[at.AIM], inf
-        reach = 2.0 * z[at.REACH] * z[at.LENGTH]
+        # A polynomial that passed its test by chance can miss by more than the reach, so the aim is sought further.
+        near, far = 2.0 * z[at.REACH] * z[at.LENGTH], 2.0 * maximum(z[at.REACH], LONGEST_REACH) * z[at.LENGTH]
         for slot in slots:
             side, rate = z[rows.sides + slot], self._trace(z, slot)[at.RATE]
             wait = -z[rows.watched + slot] / rate
             closing = (side > 0.0) & (rate < 0.0) if slot < self.code.DIRECTED else side * rate < 0.0
-            first = closing & (abs(wait) < reach) & (wait < shift)
+            first = closing & (-far < wait) & (wait < minimum(where(z[at.AIM] == float(slot), far, near), shift))
             shift, aim = where(first, wait, shift), where(first, float(slot), aim)
-        linear = abs(shift) <= LINEAR * z[at.LENGTH]
+        coincident, longest = self._window(z), LINEAR * z[at.LENGTH]
+        if self.layout.outputs:  # these are not corrected, and must still be good to the tolerance
+            longest = minimum(maximum(0.01 * z[at.TOLERANCE] * z[at.LENGTH], coincident), longest)
+        linear = abs(shift) <= longest
         z[at.AIM], z[at.SHIFT], shift = (
             aim,
             where(linear, 0.0, where(shift < inf, shift, 0.0)),
@@ -107,7 +112,7 @@ class Examiner:
             z[at.STATE + i] += where(linear, shift * z[rows.rates + i], 0.0)
 
         # What is left of the aim still counts as zero after its reset, unless it has jumped.
-        residual, coincident = z[at.RESIDUAL], self._window(z)
+        residual = z[at.RESIDUAL]
         for slot in slots:
             trace = self._trace(z, slot)
             z[rows.watched + slot] = left = fma(shift, trace[at.RATE], z[rows.watched + slot])

@@ -11,8 +11,6 @@ from saltus.kernel.layout import Job
 from saltus.kernel.members import finish, log_event, next_sample_time, note_outputs, record_crossing
 from saltus.kernel.zeno import NOT_YET, note_firing, time_to_accumulation
 
-# This many firings with no time passing are accumulation; twice as many end the member, whatever its zeno modes.
-MOST_FIRINGS = 1000
 # Newton's method squares an event's error in each arrival, unless the guard is grazing.
 MOST_ARRIVALS = 4
 # A member's scale is no less than this over the tolerance: below it, rounding in a model's own constants shows.
@@ -110,7 +108,7 @@ def _fire(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     event = job.events[index]
     if event.zeno != at.NONE:
         me.haven, me.haven_at = event.zeno, me.events
-    if me.firings >= MOST_FIRINGS and me.firings % 100 == 0:
+    if me.firings >= at.MOST_FIRINGS and me.firings % 100 == 0:
         return _accumulate(z, me, notes, job)
     me.event = index
     if event.slot != at.NONE:
@@ -160,7 +158,7 @@ def after_reset(z: Lane, me: Member, notes: Notes, job: Job) -> int:
 def _accumulate(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     """Enter the zeno mode of the latest event in the cycle that has one, or end there."""
     me.zeno_time, me.firings = z[at.ORIGIN], me.firings + 101 - me.firings % 100
-    if me.haven == at.NONE or me.events - me.haven_at > me.patience + 1 or me.firings > 2 * MOST_FIRINGS:
+    if me.haven == at.NONE or me.events - me.haven_at > me.patience + 1 or me.firings > 2 * at.MOST_FIRINGS:
         return finish(z, me, notes, job, at.ZENO)
     me.mode, me.haven, me.anchor, me.forced, me.entering, me.cursor = me.haven, at.NONE, at.NONE, at.NONE, 1, 0
     forget_guards(notes, job)

@@ -19,6 +19,9 @@ SAFETY = 16.0
 # In the shortest step, a jump in the flow cannot be placed any better, so this multiple of the tolerance passes.
 ERROR_AT_FLOOR = 1e4
 
+# This many firings with no time passing are accumulation; twice as many end the member, whatever its zeno modes.
+MOST_FIRINGS = 1000
+
 # Tasks are numbered TASKS_PER_MODE·mode + kind, and then one for each event's reset.
 STEP_TASK, ARRIVE_TASK, EXAMINE_TASK, COMMIT_TASK, PREPARE_TASK = range(5)
 TASKS_PER_MODE = 5
@@ -26,24 +29,25 @@ DONE = -1
 
 # Rows that the job fills. REACH is the share of a step within which an event is reached without another step.
 STEP, TOLERANCE, REACH = range(3)
-# Rows that a task leaves for the logic. A step is committed where ATTENTION is 0, or the logic makes it so.
-SETTLED, ATTENTION, ERROR, STOPS, NEXT_ELAPSED, NEXT_SIZE, NEXT_SCALE, NEXT_BRANCH = range(3, 11)
+# Rows that a task leaves for the logic. It sees a step where ATTENTION is positive. The step is committed where
+# ATTENTION is 0, or the logic makes it so, and otherwise tried again. OWN_REACH is this step's REACH.
+SETTLED, ATTENTION, ERROR, STOPS, NEXT_ELAPSED, NEXT_SIZE, NEXT_SCALE, NEXT_BRANCH, OWN_REACH = range(3, 12)
 LOOK_AHEAD, INSIDE, UNGUARDED = ERROR, STOPS, ATTENTION  # the same rows, after an examination
 # Rows that travel with the member. Time is ORIGIN + ELAPSED·STEP, and SIZE is 1, or 1/2, 1/4, ... after halving.
 # SCALE is the largest |state| so far, up to 1. Steps end at STOP, and call the logic from ALARM on.
-ORIGIN, ELAPSED, SIZE, SCALE, STOP, ALARM, BUDGET, LIMIT, RESIDUAL, AIM, BRANCH, STATE = range(11, 23)
+ORIGIN, ELAPSED, SIZE, SCALE, STOP, ALARM, BUDGET, LIMIT, RESIDUAL, NOISE_BAND, AIM, BRANCH, STATE = range(12, 25)
 # BRANCH changes whenever a formula with several pieces goes from one to another.
 TRAVELLING = ORIGIN
 TIMED = 1e8  # how much more it changes at a switch that is a matter of time alone
-# A step ends at LIMIT, if that is finite. RESIDUAL widens the guards' bands. An arrival goes SHIFT further, to the
-# guard in the slot AIM, after a step of LENGTH.
+# A step ends at LIMIT, if that is finite. RESIDUAL widens the guards' bands, and NOISE_BAND is the widest of them.
+# An arrival goes SHIFT further, to the guard in the slot AIM, after a step of LENGTH.
 SHIFT, LENGTH = LIMIT, ALARM
 
 # Each watched quantity (a guard or an output) has a trace. Its first five rows are the Bernstein coefficients of its
 # polynomial after the first, the last being its value at the step's end.
-END, MIDDLE, ESTIMATE, LOOK, TRACE_ROWS = range(4, 9)
+END, MIDDLE, ESTIMATE, LOOK, NEXT_SIDE, TRACE_ROWS = range(4, 10)
 CLEAR, DOUBTFUL, UNRESOLVED = 0.0, 1.0, 2.0
-RATE, MAGNITUDE, BAND, AT_ZERO, HEADING, NEXT_SIDE = range(6)  # the same rows, after an examination
+RATE, MAGNITUDE, BAND, AT_ZERO, HEADING = range(5)  # the same rows, after an examination
 
 # Columns of `starts`, which are followed by the states, the varying parameters, and each signal's table.
 START_TIME, UNTIL, PERIOD, DRAW_INDEX, START_STATE = range(5)

@@ -124,7 +124,7 @@ class Program:
         inside = lowering.lenient(self.model.domain.get(mode, sp.true), scale, slack, at.ROUNDING)
         branch = graph.branch([*rates, *values], at.TIMED)
         values += [] if (smooth := graph.static[branch]) else [branch]
-        common = [rates, values, [lowering.magnitude(guard) for guard, _ in guards]]
+        common = [rates, values, [lowering.magnitude(quantity) for quantity in watched]]
         whens = lowering.numbers(event.when for event in events)
         coordinates = lowering.numbers(section.coordinates.values() if section else [])
         (settled,) = lowering.numbers([section.settled if section else sp.false])

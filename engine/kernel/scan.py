@@ -6,7 +6,8 @@ from saltus.kernel import layout as at
 from saltus.kernel.common import is_armed, trace_row
 from saltus.kernel.jit import Lane, logic, rare
 from saltus.kernel.layout import Job
-from saltus.kernel.polynomial import Quintic, derivative, is_monotone, powers, root, turns, value
+from saltus.kernel.polynomial import Quintic, derivative, powers, value
+from saltus.kernel.roots import is_monotone, root, turns
 
 # In place of a share of the step: nothing to find, or nothing can be said until the step is halved.
 NOWHERE, UNSURE = inf, -1.0
@@ -35,6 +36,18 @@ def _weak_near_zero(b: Quintic, doubt: float) -> bool:
 
 
 @logic
+def _at_end(z: Lane, b: Quintic, side: float, band: float) -> float:
+    """The share of the step at which a guard leaves its side, if that is within reach of the end."""
+    slope, bend = 5.0 * (b[5] - b[4]), 10.0 * (b[5] - 2.0 * b[4] + b[3])
+    if side * slope < -at.SAFETY * band and abs(b[5]) <= z[at.OWN_REACH] * abs(slope):
+        per_slope = 1.0 / slope
+        beyond = -b[5] * per_slope
+        if abs(bend * beyond) < 0.01 * abs(slope):
+            return float(1.0 + beyond - bend * beyond * beyond * per_slope)
+    return NOWHERE
+
+
+@logic
 def first_crossing(
     z: Lane, job: Job, slot: int, directed: bool, noise: float, band: float, at_floor: bool
 ) -> tuple[float, float]:
@@ -42,7 +55,7 @@ def first_crossing(
 
     With no such crossing, the side is the one at the step's end. A guard's side is the sign that it had when it was
     last outside `band`, or 0 if it has yet to leave. The share is 0 if it never leaves the band before it crosses,
-    and above 1 if the crossing is foreseen in the step to come. `noise` is the band without the guard's motion,
+    and above 1 if the crossing is within reach beyond the step's end. `noise` is the band without the guard's motion,
     which across a pole would excuse any misfit.
     """
     row, b, side = trace_row(job, slot), _coefficients(z, job, slot), z[job.plan.sides + slot]
@@ -50,6 +63,11 @@ def first_crossing(
         return _across_discontinuity(b, z[row + at.MIDDLE], side, directed, band) if at_floor else (UNSURE, side)
 
     doubt = at.SAFETY * z[row + at.ESTIMATE] + at.ROUNDING * (abs(b[2] - b[0]) + abs(b[5] - b[0]))
+    clear = min(side * b[1], side * b[2], side * b[3], side * b[4]) > max(doubt, band)
+    if clear and is_armed(side, directed) and (_at_end(z, b, side, band) < NOWHERE):
+        return _at_end(z, b, side, band), side
+    if clear and side * b[5] > max(doubt, band) + _spread(b):  # however it turns
+        return NOWHERE, side
     # One monotone piece, or two that meet at `turn`.
     turn, height = 0.0, b[0]
     if not is_monotone(b, max(doubt, band)):
@@ -76,18 +94,12 @@ def first_crossing(
                 side = 1.0 if height > 0.0 else -1.0
 
     if is_armed(side, directed):
-        slope, bend = 5.0 * (b[5] - b[4]), 10.0 * (b[5] - 2.0 * b[4] + b[3])
-        if side * slope < -at.SAFETY * band and abs(b[5]) <= z[at.REACH] * abs(slope):
-            per_slope = 1.0 / slope
-            beyond = -b[5] * per_slope
-            if abs(bend * beyond) < 0.01 * abs(slope):
-                return 1.0 + beyond - bend * beyond * beyond * per_slope, side
+        if _at_end(z, b, side, band) < NOWHERE:
+            return _at_end(z, b, side, band), side
         if side * b[5] < -band:
             if max(side * b[0], side * height) <= band:
                 return 0.0, side
             return root(powers(b), turn, 1.0, side, 0.1 * sqrt(z[at.REACH])), side
-        if side * b[5] > band and side * value(powers(b), 2.0) < 0.0:
-            return max(root(powers(b), 1.0, 2.0, side, 0.1 * sqrt(z[at.REACH])), 1.0 + 2.0 * z[at.REACH]), side
     return NOWHERE, (side if abs(b[5]) <= band else 1.0 if b[5] > 0.0 else -1.0)
 
 
@@ -108,10 +120,10 @@ def _across_discontinuity(b: Quintic, middle: float, side: float, directed: bool
 
 
 @rare
-def peak(z: Lane, job: Job, slot: int, at_floor: bool) -> float:
+def peak(z: Lane, job: Job, slot: int, noise: float, at_floor: bool) -> float:
     """The share of the step at which an output has its one extremum."""
     row, b = trace_row(job, slot), _coefficients(z, job, slot)
-    fine, spread = z[at.TOLERANCE] * max(z[at.SCALE], abs(b[0])), _spread(b)
+    fine, spread = max(z[at.TOLERANCE] * max(z[at.SCALE], abs(b[0])), at.SAFETY * noise), _spread(b)
     if at_floor or not fine < spread < inf:
         return NOWHERE
     count, heading = turns(b, 0.1 * fine)

@@ -41,7 +41,7 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
             slope = 5.0 * (z[row] - z[plan.watched + slot])
             if share == 0.0 and side * rate * duration > max(2.0 * side * slope, band) and not at_floor:
                 share = UNSURE  # the polynomial has missed how the guard set out
-            z[row + at.MIDDLE] = side  # kept there until the step is accepted
+            z[row + at.NEXT_SIDE] = side
             if share == UNSURE:
                 sure = False
             elif share < earliest:
@@ -52,7 +52,7 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
         # A step that stops at the crossing is checked like any other, and is a better guess than half of this one.
         if not (0.01 < earliest < 0.9 and z[at.ERROR] * earliest**8 < 1.0):
             return _halve(z, me, length)
-    if earliest < 1.0 - z[at.REACH]:
+    if earliest < 1.0 - z[at.OWN_REACH]:
         if start + earliest * length <= start:
             return _fire_now(z, me, first)
         z[at.LIMIT] = start + earliest * length
@@ -65,19 +65,16 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     for output in range(plan.outputs):
         share = NOWHERE
         if z[trace_row(job, plan.guards + output) + at.LOOK] != at.CLEAR:
-            share = peak(z, job, plan.guards + output, at_floor)
+            share = peak(z, job, plan.guards + output, notes[plan.note_bands + plan.guards + output], at_floor)
             if share == UNSURE:
                 return _halve(z, me, length)
         notes[plan.note_peaks + output] = start + share * length if share < 1.0 else inf
 
     z[at.ATTENTION] = 0.0
-    for slot in range(mode.guard_count):
-        if z[trace_row(job, slot) + at.LOOK] != at.CLEAR:
-            z[plan.sides + slot] = z[trace_row(job, slot) + at.MIDDLE]
     end = z[at.ORIGIN] + z[at.NEXT_ELAPSED] * z[at.STEP]
     me.resume, me.shift, me.forced, me.length = at.STEP_TASK, 0.0, at.NONE, 0.0
-    me.foreseen = start + earliest * length if earliest > 1.0 + 1.5 * z[at.REACH] else inf
-    if earliest <= 1.0 + 1.5 * z[at.REACH] and end + (earliest - 1.0) * duration <= z[at.STOP] + window(z, end):
+    me.foreseen = z[at.LIMIT]
+    if earliest < NOWHERE and end + (earliest - 1.0) * duration <= z[at.STOP] + window(z, end):
         me.resume, me.shift, me.forced, me.length = at.ARRIVE_TASK, (earliest - 1.0) * duration, first, duration
     elif z[at.STOPS] != 0.0:
         me.resume = at.ARRIVE_TASK
@@ -87,8 +84,10 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
 
 @logic
 def _halve(z: Lane, me: Member, length: float) -> int:
+    z[at.LIMIT] = inf
+    # Each halving divides the error by 2⁸. One that is too large for that law to hold shows no more than two.
     z[at.SIZE] *= 0.5
-    while z[at.SIZE] >= length:
+    while z[at.SIZE] >= (0.5 * length if z[at.ERROR] > 2.0**9 else length):
         z[at.SIZE] *= 0.5
     return task_of(me.mode, at.STEP_TASK)
 
