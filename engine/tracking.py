@@ -90,7 +90,7 @@ def track(
     metadata = dict(model.metadata)
     if "contacts" in metadata:
         metadata["contacts"] = [
-            {**contact, **{key: list(spread(dict.fromkeys(contact[key]))) for key in _CONTACT_MODES}}
+            {**contact, **{key: list(spread(dict.fromkeys(contact[key]))) for key in _CONTACT_MODES if key in contact}}
             for contact in metadata["contacts"]
         ]
     return model.replace(

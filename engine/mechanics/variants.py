@@ -21,7 +21,7 @@ def without_slip(model: Model) -> Model:
     ends as `outside_domain`. A section at an event that only sliding has, such as `stick`, is dropped.
     """
     contacts = model.metadata.get("contacts", [])
-    slipping = {mode for contact in contacts for mode in contact["slip_modes"]}
+    slipping = {mode for contact in contacts for mode in contact.get("slip_modes", ())}
     if not slipping:
         return model
 

@@ -142,7 +142,7 @@ class MarginComparison(MapComparison):
     study, kind = "friction_margin", "grip"
 
     def check_model(self) -> None:
-        if not any(contact["friction"] for contact in self.model.metadata.get("contacts", ())):
+        if not any(contact.get("friction") for contact in self.model.metadata.get("contacts", ())):
             raise Unsupported("the model has no contact with friction")
         if self.ensemble.settings.crossings and section_needs_sliding(self.model):
             raise Unsupported("a motion that sticks never crosses the model's section")

@@ -108,10 +108,10 @@ def guard_surface(model: Model, place: int) -> Boundary:
     event, definitions = model.events[place], dict(model.definitions)
     rate, equations = Tangent(definitions, {time: 1, **model.modes[event.mode]}, f"{TAG}rate"), [event.guard]
     for contact in model.metadata.get("contacts", ()):
-        if event.mode in contact["closed_modes"]:
+        if "gap" in contact and event.mode in contact.get("closed_modes", ()):
             gap = model.symbols[contact["gap"]]
             equations += [gap, rate(gap)]
-        if event.mode in contact["stick_modes"]:
+        if "slip_velocity" in contact and event.mode in contact.get("stick_modes", ()):
             equations.append(model.symbols[contact["slip_velocity"]])
     return Boundary(model, definitions, equations, sp.S.Zero, event.mode)
 
