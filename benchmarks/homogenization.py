@@ -1,6 +1,12 @@
-"""Time `predict` on the plank and box and against the character, and a comparison of a million members."""
+"""Time `predict` on the plank and box and against the character, and a comparison.
 
+Run `python benchmarks/homogenization.py [MEMBERS]`. A million are compared by default.
+"""
+
+import resource
 import runpy
+import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -42,16 +48,21 @@ def time_characters() -> None:
         print(f"predict, character {character:2}: {again:6.2f} µs a member ({first:,.2f} µs in the first call)")
 
 
-def time_comparison() -> None:
+def time_comparison(members: int) -> None:
     compare(plank_manoeuvre(), SPREAD, until=2.5, samples=100)  # compiles
-    used, started = time.process_time(), time.perf_counter()
-    result = compare(plank_manoeuvre(), SPREAD, until=2.5, samples=MEMBERS, threads=2)
-    wall, cpu = time.perf_counter() - started, time.process_time() - used
-    print(f"compare, {MEMBERS:,} members to t = 2.5 on two threads: {wall:.1f} s ({cpu:.1f} s of CPU)   target: 60 s")
+    with tempfile.TemporaryDirectory() as folder:
+        used, started = time.process_time(), time.perf_counter()
+        result = compare(plank_manoeuvre(), SPREAD, until=2.5, samples=members, threads=2, out=Path(folder, "plank.nc"))
+        wall, cpu = time.perf_counter() - started, time.process_time() - used
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    print(f"compare, {members:,} members to t = 2.5 on two threads, to a file: {wall:.1f} s ({cpu:.1f} s of CPU)")
+    print(f"  {1e6 * wall / members:.0f} s a million   target: 60 s;   at most {megabytes:.0f} MB resident")
     print(f"  order of the remainder {result.remainder_order.item():.3f}   target: 2.0 ± 0.1")
 
 
 if __name__ == "__main__":
+    time_comparison(
+        int(float(sys.argv[1])) if sys.argv[1:] else MEMBERS
+    )  # first, so that the peak of memory is its own
     time_plank()
     time_characters()
-    time_comparison()

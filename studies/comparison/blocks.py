@@ -11,7 +11,7 @@ from saltus.ensemble.columns import Columns
 from saltus.storage.streaming import boxes
 
 # Statistics take this many members at a time, whatever the chunks were, so that their rounding is always the same.
-BLOCK = 2**17
+BLOCK = 2**19
 # Quantiles need all their numbers at once. Those of a larger ensemble come from about this many members.
 MOST_SORTED = 2**20
 

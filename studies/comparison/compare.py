@@ -27,7 +27,11 @@ from saltus.studies.derived import run_study_ensemble
 from saltus.studies.statistics import as_confidence
 from saltus.values.kinds import as_count, as_number, as_numbers, as_positive
 
-_OWN_NAMES = ("standing", "deviation", "remainder", "cone", "estimate", "wasserstein", "perturbation_scale")
+# Those of the statistics that a model might well use too. The members' own columns are checked as they are made.
+_OWN_NAMES = (
+    *("cone", "estimate", "wasserstein", "perturbation_scale", "quantile_level", "deviation_mean", "margin_bias"),
+    *("integration_error", "order_agreement"),
+)
 
 
 def compare(

@@ -119,7 +119,7 @@ def _map(result: Dataset, kind: str) -> Figure:
         own, places = result.isel({f"{kind}_outcome": shown}), np.arange(len(shown)) + offset
         _intervals(chances, own, f"{side}_{kind}_probability", places, color=colour, fmt="o", label=name)
     chances.set_yticks(range(len(shown)), map(plain, names[shown]))
-    chances.set(xlabel="probability among the members on the map", ylim=(len(shown) - 0.5, -0.5))
+    chances.set(xlabel="probability among the members on the map", xlim=(-0.03, 1.03), ylim=(len(shown) - 0.5, -0.5))
     chances.legend(frameon=False)
     (_margins if kind == "grip" else _members)(members, result)
     figure.suptitle(
@@ -142,6 +142,7 @@ def _members(axes: Axes, result: Dataset) -> None:
     axes.scatter(points[0, wrong], points[1, wrong], 12, "black", marker="x", linewidths=0.6, label="the map is wrong")
     titles = [label(result[name]) for name in varied] + ["member"] * (2 - len(varied))
     axes.set(xlabel=titles[0], ylabel=titles[1])
+    axes.locator_params(axis="x", nbins=5)
     axes.legend(frameon=False, fontsize="small", markerscale=2, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
 
 

@@ -11,6 +11,7 @@ import xarray as xr
 from saltus.campaign.chunks import Chunk
 from saltus.ensemble.columns import Columns
 from saltus.ensemble.ensemble import Ensemble
+from saltus.errors import SaltusError
 from saltus.studies.comparison import blocks
 from saltus.studies.comparison.findings import FINDINGS
 from saltus.studies.comparison.first_order import FirstOrder
@@ -53,7 +54,7 @@ class Comparison(Ensemble):
         pieces = [self._piece(*span, interrupt) for span in Chunk(start, stop, most).pieces()]
         columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
         for one in self.maps:
-            columns |= one.columns(start, stop, interrupt)
+            columns = _joined(columns, one.columns(start, stop, interrupt))
         return columns
 
     def _piece(self, start: int, stop: int, interrupt: threading.Event | None) -> Columns:
@@ -66,7 +67,7 @@ class Comparison(Ensemble):
         added = self.first_order.columns(values, index, own, interrupt) if self.first_order else {}
         if self.stored is None and 0 < (asked := self.settings.record_events) < self._running.settings.record_events:
             own |= {name: column[:, :asked] for name, column in own.items() if _is_logged(name, column)}
-        return {name: own[name] for name in self._own_names} | added
+        return _joined({name: own[name] for name in self._own_names}, added)
 
     def describe(self, name: str) -> dict[str, Any] | None:
         if self.stored is not None and name in self._stored_names:
@@ -86,6 +87,13 @@ class Comparison(Ensemble):
         added = [*(name for name in self._empty if name not in self._own_names), *self.frame.variables, *attrs]
         result = result.assign_coords(self.frame.coords).assign(self.frame.data_vars)
         return result.assign_attrs(attrs, study="compare", comparison_names=json.dumps(added))
+
+
+def _joined(own: Columns, added: Columns) -> Columns:
+    """The first member is run as the comparison is built, so a clash is refused before any work."""
+    for name in own.keys() & added.keys():
+        raise SaltusError(f"The name {name!r} is also that of a variable in this study's result. Rename it.")
+    return own | added
 
 
 def _by_member(result: xr.Dataset) -> list[str]:

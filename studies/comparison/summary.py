@@ -5,7 +5,7 @@ import textwrap
 from xarray import Dataset
 
 from saltus.studies.comparison.findings import conclude
-from saltus.studies.comparison.verdict import order_text
+from saltus.studies.comparison.verdict import TITLES, order_text
 from saltus.studies.summaries import ensemble_summary, table
 
 _WIDTH, _MOST_ROWS = 110, 8
@@ -32,4 +32,4 @@ def _confusion(result: Dataset, kind: str) -> str:
     seen, foretold = counts.any(axis=0), counts.any(axis=1)
     rows = zip(names[foretold], counts[foretold], strict=True)
     cells = [(str(name), *(f"{count:,}" for count in row[seen])) for name, row in rows]
-    return table([("map says \\ happened", *map(str, names[seen])), *cells])
+    return table([(f"{TITLES[kind].removeprefix('a ')} says \\ happened", *map(str, names[seen])), *cells])

@@ -9,11 +9,9 @@ from saltus.studies.homogenization.linear import Linearization
 
 
 class HybridTime(NamedTuple):
-    """Arrays with the member first. The logged ones hold what is true after each firing, and −1 as padding."""
+    """Arrays with the member first."""
 
-    logged_macro: Any
-    logged_micro: Any
-    logged_descriptor: Any
+    logged: tuple[Any, ...]  # the macro index, the micro index and the descriptor after each firing, padded with −1
     macro: Any  # at the end of the log, or where the member strayed
     inside: Any  # between the first and the last micro event, at the end of the log
     strayed: Any  # something fired that no growing sequence about the nominal holds
@@ -29,10 +27,10 @@ def hybrid_time(linear: Linearization, log: Mapping[str, Any]) -> HybridTime:
     times, names, modes = log["event_time"], log["event_name"], log["event_mode"]
     model, events, (size, length) = linear.nominal.model, linear.events, times.shape
     codes = {mode: code for code, mode in enumerate(model.modes)}
-    # The extra row is the last segment, in which nothing should fire.
-    bits = np.zeros((len(events) + 1, len(model.event_names)), np.int64)
+    # The extra row is the last segment, in which nothing should fire, and the extra column is the log's padding.
+    bits = np.zeros((len(events) + 1, len(model.event_names) + 1), np.int64)
     for row, event in enumerate(events):
-        bits[row] = [event.bits.get(name, 0) for name in model.event_names]
+        bits[row, :-1] = [event.bits.get(name, 0) for name in model.event_names]
     goals = np.array([codes[event.after.mode] if event.after else -1 for event in events] + [-1])
     complete = np.array([2**event.character - 1 for event in events] + [-1])
     early = [(row, end) for row, event in enumerate(events) for end in event.endings if end != complete[row]]
@@ -69,4 +67,4 @@ def hybrid_time(linear: Linearization, log: Mapping[str, Any]) -> HybridTime:
         advanced &= ~closing
     strayed |= opening != codes[start.mode]
     inside, by_event = (descriptor != 0) & ~strayed, np.split(orders, offsets[1:], axis=1)[:-1]
-    return HybridTime(logged[0], logged[1], logged[2], macro, inside, strayed, by_event)
+    return HybridTime(logged, macro, inside, strayed, by_event)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from saltus.description.events import Event
+from saltus.kernel.layout import MOST_FIRINGS
 from saltus.studies.homogenization.flows import TOUCHING
 from saltus.studies.homogenization.nominal import Nominal, Point
 from saltus.studies.homogenization.transitions import Survey, Transitions
@@ -23,8 +24,6 @@ Steps = Generator[tuple[str, int | None, Floats], Any, Result]
 NO_GUARD = -1
 # Two shifts in time that agree this closely belong to one switching surface.
 _SAME_SHIFT = 1e-7
-# The integrator's own limit on firings at one instant.
-_MOST_FIRINGS = 1000
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ class MicroEvents:
                 cursor = due + 1 if event.guard is None and event.target == mode else 0
                 mode = event.target
                 names.append(event.name)
-                if event.terminal or len(names) > _MOST_FIRINGS:
+                if event.terminal or len(names) > MOST_FIRINGS:
                     ending = f"{event.name} ends the run" if event.terminal else "events accumulate"
             reading = yield from self._read(mode, state)
             if (nudged := self._inside(reading, waiting)) is not None:

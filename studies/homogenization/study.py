@@ -115,7 +115,7 @@ def summary(result: xr.Dataset) -> str:
 def _hybrid(theory: Homogenization, log: Mapping[str, Any], times: Floats) -> list[Any]:
     """The macro index, the micro index and the descriptor of each member at each time."""
     passed = (log["event_time"][:, None, :] <= times[:, None]).sum(axis=-1)
-    logged = hybrid_time(theory.linear, log)[:3]
+    logged = hybrid_time(theory.linear, log).logged
     return [np.take_along_axis(np.insert(one, 0, 0, axis=1), passed, axis=1) for one in logged]
 
 

@@ -121,9 +121,8 @@ class Homogenization:
         like = result.event_time.transpose(..., "event")
         names = ("event_time", "event_name", "event_mode")
         log = {name: result[name].transpose(*like.dims).values.reshape(-1, like.shape[-1]) for name in names}
-        counted = hybrid_time(self.linear, log | {"events": result.events.transpose(*like.dims[:-1]).values.ravel()})[
-            :3
-        ]
+        log["events"] = result.events.transpose(*like.dims[:-1]).values.ravel()
+        counted = hybrid_time(self.linear, log).logged
         names = ("event_macro", "event_micro", "event_descriptor")
         return result.assign(
             {name: (like.dims, one.reshape(like.shape)) for name, one in zip(names, counted, strict=True)}
@@ -145,7 +144,7 @@ class Homogenization:
     def _perturbation(self, z0: Any, parameters: Any, inputs: Any) -> tuple[Linearization, Floats]:
         self.linear.require()
         z, changes = self._starts(z0), by_name(parameters or {})
-        known = [name for name in self.linear.nominal.constants]
+        known = list(self.linear.nominal.constants)
         for name in changes.keys() - set(known):
             hint = "A start's perturbation goes in z0." if name in self.states else suggest(name, known)
             raise SaltusError(f"There is no parameter {name!r} to perturb. {hint}")

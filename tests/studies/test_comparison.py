@@ -192,6 +192,25 @@ def test_a_linear_system_is_exact():
     assert found.accurate_share == 1 and "no remainder above" in found.attrs["verdict"]
 
 
+def test_a_model_with_no_events_is_compared():
+    decay = sl.Model("decay", [y], modes={"flow": {y: -(y**2)}})
+    found = compare(decay, {"y": sl.Normal(1, 0.01)}, until=1, samples=20)
+    np.testing.assert_allclose(found.predicted_deviation_y, (found.initial_y - 1) / 4, atol=1e-10)  # y = y₀/(1 + y₀t)
+    assert found.attrs["homogenization_agrees"]
+
+
+@pytest.mark.parametrize("name", ["remainder", "single_remainder", "cone"])
+def test_a_state_is_never_overwritten_by_a_variable_of_the_comparison(name):
+    state = sp.Symbol(name)
+    with pytest.raises(sl.SaltusError, match=f"'{name}' is also that of a variable"):
+        compare(sl.Model("decay", [state], modes={"flow": {state: -(state**2)}}), {name: [0.9, 1.1]}, until=1)
+
+
+def test_a_comparison_that_is_compared_again_gets_a_verdict_of_its_own(result):
+    again = compare(result, accuracy=1e-4)
+    assert again.accurate_share < result.accurate_share and "within 0.01% of" in again.attrs["verdict"]
+
+
 def test_a_study_file_asks_for_it(tmp_path):
     starts = "\n".join(f"y{i} = {{ normal = [1, 0.002] }}\nv{i} = 0" for i in range(3))
     (tmp_path / "balls.toml").write_text(
