@@ -12,7 +12,7 @@ import xarray as xr
 
 from saltus.campaign.merging import Conclusion
 from saltus.campaign.run import RunOptions, run_ensemble
-from saltus.description.model import Model
+from saltus.description.model import as_model
 from saltus.ensemble.ensemble import Ensemble
 from saltus.errors import SaltusError
 from saltus.storage.files import PathLike, load, save
@@ -31,8 +31,7 @@ def checked_options(
     model: Any, options: Mapping[str, Any], refused: Iterable[str] = ()
 ) -> tuple[RunOptions, dict[str, Any]]:
     """The options of `simulate` that say how to run, `summary` among them, and those that decide the result."""
-    if not isinstance(model, Model):
-        raise SaltusError(f"The model is a {type(model).__name__}. Give a Model, such as compass_biped().")
+    as_model(model)
     for name in refused:
         if np.any(options.get(name)):
             raise SaltusError(f"This study takes no {name}. Drop it, and replay the members that you want to see.")

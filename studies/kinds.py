@@ -53,7 +53,7 @@ class Kind:
 
 
 KINDS = {
-    "simulate": Kind("saltus.ensemble.simulate:simulate", "summaries:ensemble_summary", "figures.ensemble:figures"),
+    "simulate": Kind("saltus.campaign.simulate:simulate", "summaries:ensemble_summary", "figures.ensemble:figures"),
     "return_map": Kind("return_map:return_map", "summaries:ensemble_summary", "figures.ensemble:figures"),
     "basins": Kind(
         "basins.study:basins",
@@ -128,5 +128,5 @@ def kind_of(result: "Dataset") -> Kind:
     if name not in KINDS:
         raise SaltusError(f"This result is of the study {name!r}, which this version lacks. {suggest(name, KINDS)}")
     if "summary" in result.attrs and not KINDS[name].conclude:
-        return replace(KINDS[name], summary="tallies:summary", figures="tallies:figures")
+        return replace(KINDS[name], summary="tallies:summary", figures="figures.tallies:figures")
     return KINDS[name]

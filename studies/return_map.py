@@ -5,8 +5,8 @@ from typing import Any
 
 import xarray as xr
 
+from saltus.campaign.simulate import simulate
 from saltus.description.model import Model
-from saltus.ensemble.simulate import simulate
 from saltus.values.kinds import as_count
 
 

@@ -1,97 +1,34 @@
-"""The lines and the figures of a summary-only result."""
+"""What a summary-only result counts, and the lines that sum it up."""
 
 import json
-from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from xarray import Dataset
 
-from saltus.studies.outcomes import percent
 from saltus.studies.summaries import counts_table, table
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-_MOST_PANELS = 12
-
-
-def _counts(result: Dataset) -> dict[str, int]:
-    totals = result["members"].sum(_axes(result))
+def outcome_counts(result: Dataset) -> dict[str, int]:
+    totals = result["members"].sum(cell_dimensions(result))
     return dict(zip(map(str, totals["outcome"].values), totals.values.tolist(), strict=True))
 
 
-def _axes(result: Dataset) -> list[str]:
+def cell_dimensions(result: Dataset) -> list[str]:
     return [str(name) for name in result["members"].dims[:-1]]
 
 
-def _variables(result: Dataset) -> list[str]:
+def counted_variables(result: Dataset) -> list[str]:
     return [name for name in json.loads(result.attrs["summary"])["variables"] if result[f"{name}_count"].any()]
 
 
 def summary(result: Dataset) -> str:
     """The share of each outcome, and each variable's mean and extremes over all cells."""
-    counts = {name: count for name, count in _counts(result).items() if count}
+    counts = {name: count for name, count in outcome_counts(result).items() if count}
     heading = f"{result.attrs['model']}: {sum(counts.values()):,} members, statistics alone"
     rows = [["variable", "mean", "lowest", "at member", "highest", "at member"]]
-    for name in _variables(result):
+    for name in counted_variables(result):
         weights = result[f"{name}_count"]
         cells = [f"{float((result[f'{name}_mean'] * weights).sum() / weights.sum()):.6g}"]
         for end in ("lowest", "highest"):
             cells += [f"{float(result[f'{name}_{end}'][0]):.6g}", str(int(result[f"{name}_{end}_member"][0]))]
         rows.append([name, *cells])
     return f"{heading}\n{counts_table(counts)}" + f"\n\n{table(rows)}" * (len(rows) > 1)
-
-
-def figures(result: Dataset) -> "dict[str, Figure]":
-    from saltus.studies.figures.style import plain
-
-    drawn = {"outcomes": _outcomes(result)}
-    if names := _variables(result)[:_MOST_PANELS]:
-        drawn["histograms"] = _histograms(result, names)
-    for figure in drawn.values():
-        figure.suptitle(plain(f"{result.attrs['model']}: {sum(_counts(result).values()):,} members"))
-    return drawn
-
-
-def _outcomes(result: Dataset) -> "Figure":
-    """The share of each outcome along each axis, or else overall."""
-    from saltus.studies.figures import style
-
-    counts, swept = _counts(result), [name for name in _axes(result) if result.sizes[name] > 1]
-    colours = {name: colour for name, colour in style.outcome_colours(counts).items() if counts[name]}
-    shares = {name: counts[name] / sum(counts.values()) for name in colours}
-    figure, panels = style.panels(len(swept) or 1)
-    for axes, dimension in zip(panels, swept, strict=False):
-        along = result["members"].sum([name for name in _axes(result) if name != dimension])
-        places: Any = result[dimension].values
-        if numeric := places.dtype.kind in "fiu":
-            along = along.sortby(dimension)
-        places = along[dimension].values if numeric else [style.plain(place) for place in places]
-        for name, colour in colours.items():
-            share = 100 * along.sel(outcome=name) / along.sum("outcome")
-            axes.plot(places, share, color=colour, marker="o" if len(places) < 50 else "", linestyle="-" * numeric)
-        axes.set(xlabel=style.label(result[dimension]), ylabel="share of members (%)")
-    if not swept:
-        panels[0].bar(list(map(style.plain, colours)), [100 * s for s in shares.values()], color=list(colours.values()))
-        panels[0].set(xlabel="outcome", ylabel="share of members (%)")
-    style.colour_legend(figure, {f"{name}  {percent(shares[name])}": colours[name] for name in colours}, "outcome")
-    return figure
-
-
-def _histograms(result: Dataset, names: list[str]) -> "Figure":
-    """On a logarithmic scale, since a run this large is made for its tails."""
-    from saltus.studies.figures import style
-
-    figure, panels = style.panels(len(names))
-    for axes, name in zip(panels, names, strict=True):
-        counts, edges = result[f"{name}_histogram"].sum(_axes(result)).values, result[f"{name}_edges"].values
-        if np.isinf(edges[0]):
-            axes.set_title(f"{counts[0]:,} below and {counts[-1]:,} above", fontsize="medium")
-            counts, edges = counts[1:-1], edges[1:-1]
-        elif (value := float(result[f"{name}_lowest"][0])) == float(result[f"{name}_highest"][0]):
-            edges = value + np.array([-0.5, 0.5])
-            axes.set_xticks([value])
-        axes.stairs(counts, edges, fill=True, color=style.BLUE)
-        axes.set(xlabel=style.label(result[f"{name}_edges"], name), ylabel="members", ylim=(0.5, 2 * counts.max() + 1))
-        axes.set_yscale("log")
-    return figure

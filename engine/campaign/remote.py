@@ -18,9 +18,9 @@ import numpy as np
 import sympy as sp
 
 from saltus.campaign.chunks import Chunk, Planner
+from saltus.campaign.execution import Deliver, Task
 from saltus.campaign.progress import Progress
 from saltus.description.model import Model
-from saltus.ensemble.execution import Deliver, Task
 from saltus.errors import RunError
 from saltus.storage.model_data import formula_from_data, formula_to_data, model_from_data
 from saltus.storage.provenance import model_text, versions

@@ -13,6 +13,7 @@ import xarray as xr
 
 from saltus.campaign.chunks import FEWEST_MEMBERS, Chunk, Planner, Span, members_in, shard_spans
 from saltus.campaign.clusters import Cluster
+from saltus.campaign.execution import Deliver, Task, default_threads, run_on_threads
 from saltus.campaign.joining import Joiner
 from saltus.campaign.merging import Conclusion, assemble, is_finished
 from saltus.campaign.parts import Parts, folder_of, identity_of
@@ -22,7 +23,6 @@ from saltus.campaign.summary import plan_summary, summary_dataset
 from saltus.campaign.tally import TallyPlan, Total
 from saltus.description.arguments import assign
 from saltus.ensemble.ensemble import Ensemble
-from saltus.ensemble.execution import Deliver, Task, default_threads, run_on_threads
 from saltus.ensemble.results import own_dimensions, to_dataset, variable_attributes
 from saltus.errors import RunError, SaltusError
 from saltus.kernel.cuda import gpu_count

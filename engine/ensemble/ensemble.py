@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from saltus.codegen.evaluate import evaluator
-from saltus.description.model import Model
+from saltus.description.model import Model, as_model
 from saltus.ensemble import pilot
 from saltus.ensemble.assignment import Assignment, by_name
 from saltus.ensemble.columns import Columns, read_columns
@@ -32,10 +32,7 @@ class Ensemble:
     """
 
     def __init__(self, model: Model, values: Mapping[Any, Any], settings: Settings) -> None:
-        if not isinstance(model, Model):
-            hint = "Call it, as in compass_biped()." if callable(model) else "Build one with saltus.Model."
-            raise SaltusError(f"The model is a {type(model).__name__}. {hint}")
-        self.model, self.values, self.settings = model, by_name(values), settings
+        self.model, self.values, self.settings = as_model(model), by_name(values), settings
         self.assignment = Assignment(model, self.values, settings)
         self.outputs = self._outputs()
         limits = {name: value for name in ("start_time", "until") if np.ndim(value := getattr(settings, name))}

@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from saltus.description.model import Model
-from saltus.ensemble.execution import default_threads
 from saltus.ensemble.settings import Settings
 from saltus.studies.basins.catalogue import Catalogue
 from saltus.studies.basins.naming import distinct_names
@@ -30,9 +29,8 @@ def classifier(
     # At the same parameters the map's attractors are theirs too, even those that a survey is too small to meet.
     alike = not (walker.varying or known.walker.varying) and walker.shared == known.walker.shared
     found = known.fates.catalogue if alike else Catalogue.empty(len(walker.coordinates))
-    walker.threads = threads or default_threads()
-    own.adopt(survey(walker, sample_of(walker), found))
-    walker.threads = 1
+    with walker.on_threads(threads):
+        own.adopt(survey(walker, sample_of(walker), found))
     names = _names_in(known, own)
     unmatched = [name for name, match in zip(own.attractors, names, strict=True) if match is None]
     spare = iter(distinct_names(unmatched, [*known.outcomes, *own.outcomes[len(names) :]]))

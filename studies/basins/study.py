@@ -15,7 +15,6 @@ from saltus.campaign.run import RunOptions
 from saltus.description.events import Section
 from saltus.description.model import Model
 from saltus.ensemble.assignment import by_name
-from saltus.ensemble.execution import default_threads
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError
 from saltus.storage.provenance import restore
@@ -97,9 +96,8 @@ def _prepared(
             f"perturbation searches at each of {len(walker.table):,} settings of the parameters, and the limit is "
             f"{_MOST_SEARCHES:,}. Use fewer."
         )
-    walker.threads = how.threads or default_threads()
-    ensemble.adopt(survey(walker, sample_of(walker), Catalogue.empty(len(walker.coordinates))))
-    walker.threads = 1  # the sweep has threads of its own
+    with walker.on_threads(how.threads):
+        ensemble.adopt(survey(walker, sample_of(walker), Catalogue.empty(len(walker.coordinates))))
     return ensemble
 
 
@@ -158,12 +156,11 @@ def conclude(result: xr.Dataset, ensemble: BasinEnsemble | None = None, threads:
     if "fraction" in result.variables:
         return result
     ensemble = ensemble or restored(result)
-    ensemble.walker.threads = threads or default_threads()
-    if not ensemble.tallied:
-        result = _with_missed_attractors(result, ensemble)
-    if units := ensemble.options["perturbation"]:
-        result = result.assign(_perturbations(ensemble, units))
-    ensemble.walker.threads = 1
+    with ensemble.walker.on_threads(threads):
+        if not ensemble.tallied:
+            result = _with_missed_attractors(result, ensemble)
+        if units := ensemble.options["perturbation"]:
+            result = result.assign(_perturbations(ensemble, units))
     return fractions(result, ensemble.options["confidence"])
 
 

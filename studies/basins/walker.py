@@ -1,15 +1,17 @@
 """The return map of listed members, with traps that end a member inside the kernel."""
 
+import contextlib
 import dataclasses
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from saltus.campaign.execution import default_threads
 from saltus.description.expressions import branches, time
 from saltus.description.model import Model
 from saltus.ensemble.columns import Columns
@@ -17,7 +19,7 @@ from saltus.ensemble.ensemble import Ensemble
 from saltus.ensemble.settings import Settings
 from saltus.ensemble.sources import is_source
 from saltus.errors import SaltusError
-from saltus.studies.grouping import Ints
+from saltus.studies.grouping import Ints, places_by_value
 from saltus.values.kinds import Floats
 from saltus.values.members import Members
 from saltus.variational.closing import close_loop
@@ -114,6 +116,15 @@ class Walker:
         sample, _ = members.scattered(256)
         self._floor = _LEAST_SHARE * np.array([np.quantile(np.abs(sample[name]), 0.9) for name in self.coordinates])
 
+    @contextlib.contextmanager
+    def on_threads(self, threads: int | None) -> Iterator[None]:
+        """Otherwise a walk takes one thread, since a sweep has threads of its own."""
+        self.threads = threads or default_threads()
+        try:
+            yield
+        finally:
+            self.threads = 1
+
     def scale(self, sizes: Floats) -> Floats:
         """The size of each coordinate near points, by which distances are measured."""
         scale = np.maximum(np.abs(sizes), self._floor)
@@ -132,8 +143,7 @@ class Walker:
         members, found = self.members, np.empty((len(flat), len(names)))
         *places, index = np.unravel_index(flat, self.shape)
         swept = {name: axis.values[place] for (name, axis), place in zip(members.axes.items(), places, strict=True)}
-        for first in np.unique(index >> 16 << 16).tolist():
-            inside = np.flatnonzero(index >> 16 << 16 == first)
+        for first, inside in places_by_value(index >> 16 << 16):
             values, _ = members.between(first, int(index[inside].max()) + 1)
             for column, name in enumerate(names):
                 own = values[name][index[inside] - first] if np.ndim(values[name]) else values[name]

@@ -9,8 +9,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from xarray import DataArray, Dataset
 
-from saltus.studies import tallies
 from saltus.studies.contents import swept_dimensions
+from saltus.studies.figures import tallies
 from saltus.studies.figures.estimates import ends_of, interval_note, shares_figure, titled
 from saltus.studies.figures.maps import outcome_map, positions_along, thinned, value_map
 from saltus.studies.figures.style import BLUE, GREEN, GREY, ORANGE, RED, new_figure, outcome_legend, panels

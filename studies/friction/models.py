@@ -37,6 +37,9 @@ def rough_contacts(model: Model) -> list[dict[str, Any]]:
                 f"A contact in the metadata of {model.name!r} lacks {', '.join(sorted(missing))}. "
                 "Add each as docs/contacts.md describes."
             )
+        formulas = {contact["friction"], contact["force_angle"], *(one["impulse_ratio"] for one in contact["impacts"])}
+        for name in sorted(formulas - model.symbols.keys()):
+            raise SaltusError(f"The contact {contact['name']!r} names {name!r}, which {model.name!r} must define too.")
     return contacts
 
 

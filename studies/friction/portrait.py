@@ -8,10 +8,9 @@ import numpy as np
 import xarray as xr
 
 from saltus.codegen.evaluate import evaluator
-from saltus.description.model import Model
+from saltus.description.model import Model, as_model
 from saltus.ensemble.assignment import by_name
 from saltus.errors import SaltusError, suggest
-from saltus.studies.derived import checked_options
 from saltus.studies.friction.models import rough_contacts
 from saltus.studies.orbits.periodic import periodic_orbit
 from saltus.studies.return_map import return_map
@@ -38,7 +37,7 @@ def gait_portrait(
     `positions` names the states to draw, each of which has another state as its rate; by default all that move.
     `clearance` names an output, such as a swing foot's height, that is scuffing while it is below zero.
     """
-    values, _ = by_name(values), checked_options(model, {})
+    model, values = as_model(model), by_name(values)
     for name, value in values.items():
         if not (np.isscalar(value) or isinstance(value, Mapping) or hasattr(value, "free_symbols")):
             raise SaltusError(f"A portrait is of one gait, and {name} varies. Give it one number.")

@@ -42,14 +42,13 @@ def section_settings(crossings: int, options: Mapping[str, Any]) -> Settings:
 
 @dataclass
 class Shots:
-    """Where each point lands. `jacobian` is (member, coordinate, coordinate or parameter), and `delay` the
-    derivative of `time`, the duration, by the same. Only `status` means anything where `returned` is false.
+    """Where each point lands. `jacobian` is (member, coordinate, coordinate or parameter), and `time` the duration.
+    Only `status` means anything where `returned` is false.
     """
 
     image: Floats
     jacobian: Floats
     time: Floats
-    delay: Floats
     returned: Any
     status: Any
     crossings: Any
@@ -133,7 +132,6 @@ class Shooting:
             image=image,
             jacobian=derivatives[:, :-1],
             time=columns["time"] - constants.get("start_time", settings.start_time),
-            delay=derivatives[:, -1],
             returned=complete & finite,
             status=np.where(complete & ~finite, STATUSES.index("diverged"), columns["status"]),
             crossings=columns["crossings"],
