@@ -161,8 +161,6 @@ def billion(full: bool) -> None:
 
 def cold_cache(full: bool) -> None:
     """Processes that start together on an empty cache, each counting what it compiles."""
-    if not full:
-        return
     script = (
         "import json, sys, saltus as sl; from saltus.codegen import native; built, publish = [], native._publish\n"
         "native._publish = lambda path, data: (built.append(path.name), publish(path, data))\n"
@@ -170,12 +168,12 @@ def cold_cache(full: bool) -> None:
         " out='cold.nc', shard=sys.argv[1])\n"
         "print(json.dumps([name for name in built if name.endswith('.bin')]))"
     )
-    cold = {**os.environ, "SALTUS_CACHE": "cache"}
-    commands = [[sys.executable, "-c", script, f"{index}/8"] for index in range(8)]
+    cold, shards = {**os.environ, "SALTUS_CACHE": "cache"}, 8 if full else 3
+    commands = [[sys.executable, "-c", script, f"{index}/{shards}"] for index in range(shards)]
     processes = [subprocess.Popen(command, env=cold, stdout=subprocess.PIPE) for command in commands]
     built = [name for process in processes for name in json.loads(process.communicate()[0])]
     print(
-        f"8 shards started on one cold cache: {len(built)} compilations of {len(set(built))} pieces of code, "
+        f"{shards} shards started on one cold cache: {len(built)} compilations of {len(set(built))} pieces of code, "
         f"{sl.merge('cold.nc').status.size} of 999 members merged   target: each piece once"
     )
 

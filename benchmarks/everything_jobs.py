@@ -1,6 +1,7 @@
 """The jobs of everything.py: a study file for each kind of study and each shipped model, at any size.
 
 None is a shipped study. Horizons are short, so that ten million members take seconds and the other stages show.
+Runs to a time are given their step, since a pilot would choose at least 32 steps however short the run.
 """
 
 import math
@@ -75,6 +76,8 @@ MAPPED = {
 }
 STUDIES = (
     Job("basins", "rimless_wheel", f"{_uniform(omega=(0.8, 3))}; gamma = 0.12", "samples = $size; tolerance = 1e-5"),
+    # Each member has attractors of its own here, so ten million are past the limit.
+    Job("basins", "simplest_walker", f"{_WALKER}; {_uniform(gamma=(0.008, 0.012))}", "samples = $size"),
     Job(
         "friction_margin",
         "compass_biped",
@@ -86,13 +89,13 @@ STUDIES = (
         "risk",
         "rocking_block",
         f"{_uniform(omega=(0.2, 1.5))}; theta = 0.1; acceleration = {{ grid = [-1, 1, $rows] }}",
-        "until = 1; samples = $columns; exceeds = { theta = 0.3 }",
+        "until = 1; step = 0.2; samples = $columns; exceeds = { theta = 0.3 }",
     ),
     Job(
         "compare",
         "bouncing_ball",
         "y = { normal = [2, 0.02] }; v = { normal = [0, 0.05] }; e = 0.7",
-        "until = 1; samples = $size",
+        "until = 1; step = 0.3; samples = $size",
     ),
     Job(
         "homogenization",
@@ -113,13 +116,13 @@ STUDIES = (
         "sensitivities",
         "bouncing_ball",
         f"{_uniform(y=(1, 2), e=(0.6, 0.9))}; v = 0",
-        'wrt = ["y", "e"]; until = 0.8; samples = $size',
+        'wrt = ["y", "e"]; until = 0.8; step = 0.3; samples = $size',
     ),
     Job(
         "periodic_orbit",
         "rimless_wheel",
         f"{_plane(gamma=(0.1, 0.3), l=(0.8, 1.2))}; omega = 1.6",
-        "tolerance = 1e-7",
+        "tolerance = 1e-6",
     ),
     Job(
         "continuation",
@@ -131,15 +134,14 @@ STUDIES = (
     Job(
         "bifurcation_diagram",
         "rimless_wheel",
-        f"{_uniform(omega=(0.1, 1))}; gamma = {{ grid = [0.02, 0.075, $rows] }}",
-        "samples = $columns; transient = 0; crossings = 22; keep = 2; tolerance = 1e-6",
+        f"{_uniform(omega=(2, 3))}; gamma = {{ grid = [0.2, 0.3, $rows] }}",
+        "samples = $columns; transient = 0; crossings = 22; keep = 2; tolerance = 1e-4",
     ),
 )
 
 
 def all_jobs() -> Iterator[Job]:
     for model, (values, until) in SIMULATED.items():
-        # A pilot would choose at least 32 steps, however short the run.
         yield Job("simulate", model, values, f"until = {until}; step = {until / 3:.3g}; samples = $size")
     for model, values in MAPPED.items():
         yield Job("return_map", model, values, "crossings = 1")
