@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from saltus.campaign.chunks import Chunk
 from saltus.campaign.resources import check_memory
 from saltus.codegen.evaluate import evaluator
 from saltus.ensemble.assignment import Assignment
@@ -54,14 +53,9 @@ class Placed:
         self.values = {**with_input_arrays(self.ensemble.model, numbers), **self.rest}
 
     def extents(self, wanted: Collection[str]) -> dict[str, tuple[float, float]]:
-        """The least and the greatest value of each of those names that the members have."""
-        members, listed = self.members, listed_numbers(self.members)
-        found = {name: [listed[name]] if name in listed else [] for name in member_numbers(members, 0, 1)}
-        if drawn := [name for name in members.drawn if name in wanted]:
-            for span in Chunk(0, members.count, BLOCK).pieces():  # every cell has the same draws
-                values = members.between(*span)[0]
-                for name in drawn:
-                    found[name] += [values[name].min(), values[name].max()]
+        """The least and the greatest value of each of those names. Draws go by a cell's first block of members."""
+        members = self.members
+        found = member_numbers(members, 0, min(members.count, BLOCK)) | listed_numbers(members)
         return {name: (float(np.min(own)), float(np.max(own))) for name, own in found.items() if name in wanted}
 
     def covering(self, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -85,6 +85,12 @@ def test_too_many_settings_for_attractors_are_refused_before_the_run():
         compare(compass_biped(), values, crossings=50, samples=300_000, **ONLY_MAPS | {"basin": True})
 
 
+def test_a_comparison_too_large_for_any_disk_is_refused_without_drawing_its_members(tmp_path):
+    options = ONLY_MAPS | {"basin": {"theta": PLANE["theta"]}, "out": tmp_path / "huge.nc"}
+    with pytest.raises(sl.SaltusError, match="more of disk"):
+        compare(compass_biped(), STARTS | FIXED, crossings=1, samples=10**15, **options)
+
+
 def test_members_off_the_maps_slice_are_outside_it(maps):
     values = FIXED | {"theta": -0.1665, "dtheta1": 0.8, "dtheta2": np.array([-0.448996222, -0.44])}
     found = compare(compass_biped(), values, crossings=2, **ONLY_MAPS | {"basin": maps["basin"]})
