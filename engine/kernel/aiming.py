@@ -66,5 +66,6 @@ def _decide(z: Any, trace: Any, zero: Any) -> None:
     again &= (z[at.ALARM] > -inf) & (z[at.BUDGET] >= 0.0) & (share > SHORTEST)
     again &= where(trace[at.END] < 0.0, zero[HEIGHT], -zero[HEIGHT]) > at.SAFETY * z[at.NOISE_BAND]
     again &= share * length > SHORTEST * SHORTEST * (maximum(abs(z[at.ORIGIN]) / z[at.STEP], 1.0) + goal)
-    z[at.LIMIT] = where(again | (found & (back < -reach)), minimum(goal, z[at.LIMIT]), z[at.LIMIT])
+    ahead = found & (back < -reach) & (abs(trace[at.END]) > at.SAFETY * z[at.NOISE_BAND])
+    z[at.LIMIT] = where(again | ahead, minimum(goal, z[at.LIMIT]), z[at.LIMIT])
     z[at.ATTENTION] += where(again, -inf, where(near, 1.0, 0.0))

@@ -110,9 +110,9 @@ class Chunk:
         groups = int(events["group"].max(initial=-1)) + 1
         places_in_notes, self.notes = _places(
             {
+                "note_groups": groups * at.GROUP_NOTES,
                 "note_bands": layout.guards + layout.outputs,
                 "note_rates": layout.guards,
-                "note_groups": groups * at.GROUP_NOTES,
                 "note_peaks": layout.outputs,
                 "note_history": 2 * layout.states,
                 "note_section": 2 * layout.coordinates + 1,

@@ -77,7 +77,7 @@ class Watcher:
 
             (ahead,) = dots([(AT_TWO, b)])
             end = where(far, 0.0, where(resolved, b[5], 0.0))
-            coming = (end > beyond) & (ahead < 0.0) if directed else (abs(end) > beyond) & (end * ahead < 0.0)
+            coming = (end > margin) & (ahead < 0.0) if directed else (abs(end) > margin) & (end * ahead < 0.0)
             crossed = (maximum(side, 0.0) if directed else side) * end < -margin
             zero[aiming.WAY] = where(crossed, 1.0, where(coming, -1.0, 0.0))
             zero[aiming.OTHER_END] = where(crossed, b[0], ahead)

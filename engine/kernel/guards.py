@@ -20,25 +20,25 @@ STOPPED = 1e-6
 
 
 @logic
-def _note(job: Job, event: Any) -> int:
-    return int(job.plan.note_groups + event.group * at.GROUP_NOTES)
+def _note(event: Any) -> int:
+    return int(event.group * at.GROUP_NOTES)
 
 
 @logic
 def forget_guards(notes: Notes, job: Job) -> None:
     for group in range(job.plan.groups):
-        notes[job.plan.note_groups + group * at.GROUP_NOTES + STANDING] = UNKNOWN
+        notes[group * at.GROUP_NOTES + STANDING] = UNKNOWN
 
 
 @logic
-def mark_fired(me: Member, notes: Notes, job: Job, event: Any, rate: float) -> None:
+def mark_fired(me: Member, notes: Notes, event: Any, rate: float) -> None:
     me.last_group = event.group
-    notes[_note(job, event) + STANDING], notes[_note(job, event) + FIRED_AT] = FIRED, rate
+    notes[_note(event) + STANDING], notes[_note(event) + FIRED_AT] = FIRED, rate
 
 
 @logic
-def is_pushing(notes: Notes, job: Job, event: Any) -> bool:
-    return bool(notes[_note(job, event) + STANDING] == PUSHING)
+def is_pushing(notes: Notes, event: Any) -> bool:
+    return bool(notes[_note(event) + STANDING] == PUSHING)
 
 
 @logic
@@ -52,24 +52,26 @@ def leave_instant(z: Lane, me: Member, notes: Notes, job: Job) -> None:
     for slot in range(job.modes[me.mode].guard_count):
         row = trace_row(job, slot)
         notes[plan.note_bands + slot] = band = at.ROUNDING * z[row + at.MAGNITUDE] + residual
-        widest = max(widest, band)
         notes[plan.note_rates + slot] = z[row + at.RATE] * abs(z[row + at.HEADING])
-        z[plan.sides + slot] = z[row + at.NEXT_SIDE]
+        z[plan.sides + slot], widest = z[row + at.NEXT_SIDE], max(widest, band)
     z[at.NOISE_BAND] = widest
     for slot in range(plan.guards, plan.guards + plan.outputs):
         notes[plan.note_bands + slot] = at.ROUNDING * z[trace_row(job, slot) + at.MAGNITUDE]
 
 
 @logic
+def is_quiet(z: Lane, notes: Notes, event: Any, least: float) -> bool:
+    """Whether nothing is known of a guard and it stirs less than `least`, as is so for most guards at any instant."""
+    return bool(z[event.row + at.STIR] < least and notes[_note(event) + STANDING] == UNKNOWN)
+
+
+@logic
 def is_due(z: Lane, me: Member, notes: Notes, job: Job, event: Any, allowed: bool) -> tuple[bool, bool]:
     """Whether an event's guard is due, and whether only a step can tell. `allowed` is its `when`."""
-    plan, slot, note = job.plan, event.slot, _note(job, event)
-    row, standing = trace_row(job, slot), notes[note + STANDING]
-    at_zero, moving = z[row + at.AT_ZERO] != 0.0, z[row + at.HEADING]
+    plan, slot, note = job.plan, event.slot, _note(event)
+    row, standing = event.row, notes[note + STANDING]
+    at_zero, moving = z[row + at.STIR] == at.AT_ZERO, z[row + at.HEADING]
     side = z[plan.sides + slot] if me.opening else notes[note + SIDE]
-    unchanged = moving == side if me.opening else standing == UNKNOWN
-    if unchanged and not at_zero and slot != me.forced and me.skipped == 0.0:
-        return False, False
     if me.opening:  # only the side from the flow is known
         standing = OVERDUE if is_armed(side, event.directed) else KNOWN
 

@@ -131,8 +131,9 @@ class Examiner:
             band = fma(abs(rate), coincident, rounding + z[at.RESIDUAL])
             clear = abs(rate) * z[at.LOOK_AHEAD] > at.SAFETY * rounding
             way = where(abs(value) <= band, where(clear, rate, 0.0), value)
-            trace[at.BAND], trace[at.AT_ZERO] = band, where(abs(value) <= band, 1.0, 0.0)
-            trace[at.HEADING] = trace[at.NEXT_SIDE] = where(way > 0.0, 1.0, where(way == 0.0, 0.0, -1.0))
+            trace[at.HEADING] = trace[at.NEXT_SIDE] = heading = where(way > 0.0, 1.0, where(way == 0.0, 0.0, -1.0))
+            turned = where(heading == z[self.rows.sides + slot], at.QUIET, at.TURNED)
+            trace[at.BAND], trace[at.STIR] = band, where(abs(value) <= band, at.AT_ZERO, turned)
 
 
 class Resetter:

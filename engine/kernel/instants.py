@@ -3,8 +3,8 @@
 from math import inf, isfinite, nan
 
 from saltus.kernel import layout as at
-from saltus.kernel.common import given, task_of, trace_row, window
-from saltus.kernel.guards import forget_guards, is_due, is_pushing, leave_instant, mark_fired
+from saltus.kernel.common import given, task_of, window
+from saltus.kernel.guards import forget_guards, is_due, is_pushing, is_quiet, leave_instant, mark_fired
 from saltus.kernel.inputs import hold_inputs, next_strobe, redraw, refill_budget
 from saltus.kernel.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.layout import Job
@@ -25,15 +25,8 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     me.index, me.mode, me.events, me.crossings, me.samples = index, plan.start_mode, 0, 0, 0
     me.opening, me.entering, me.cursor, me.firings, me.forced, me.pending = 0, 1, 0, 0, at.NONE, 0
     me.aside, me.anchor, me.seen, me.since, me.patience, me.haven = at.NONE, at.NONE, 0, 2, 2, at.NONE
-    z[at.RESIDUAL], me.skipped, me.strobes, me.anchor_time, me.gap, me.ratio, me.zeno_time = (
-        0.0,
-        0.0,
-        0.0,
-        0.0,
-        0.0,
-        0.0,
-        nan,
-    )
+    me.anchor_time, me.gap, me.ratio, me.zeno_time = 0.0, 0.0, 0.0, nan
+    z[at.RESIDUAL], me.skipped, me.strobes = 0.0, 0.0, 0.0
     me.ending, me.thinnest, me.disturbed = at.NONE, inf, 0
     for i in range(plan.states):
         z[at.STATE + i] = given(me, job, at.START_STATE + i)
@@ -61,7 +54,7 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
         # A start on the section is just after its event, which does not fire again, unless it is a floor.
         event = job.events[number]
         if event.name == plan.section_event and event.slot != at.NONE and event.zeno == at.NONE:
-            mark_fired(me, notes, job, event, nan)
+            mark_fired(me, notes, event, nan)
     return task_of(me.mode, at.EXAMINE_TASK)
 
 
@@ -85,10 +78,13 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
 
     inside, chosen, undecided = z[at.INSIDE] != 0.0 or not me.entering, mode.end_event, False
     whens, index = plan.whens - mode.first_event, mode.first_guarded
+    least = at.QUIET if me.skipped > 0.0 else at.TURNED if me.opening else at.AT_ZERO
     while index < mode.end_event:
-        event, allowed = job.events[index], z[whens + index] != 0.0
-        due, waits = is_due(z, me, notes, job, event, allowed)
-        chosen, undecided = min(chosen, index) if due and allowed and inside else chosen, undecided or waits
+        event = job.events[index]
+        if not is_quiet(z, notes, event, least) or event.slot == me.forced:
+            allowed = z[whens + index] != 0.0
+            due, waits = is_due(z, me, notes, job, event, allowed)
+            chosen, undecided = min(chosen, index) if due and allowed and inside else chosen, undecided or waits
         index = event.next_guarded
     if z[at.UNGUARDED] != 0.0:
         for index in range(max(mode.first_event, me.cursor), chosen):
@@ -112,10 +108,10 @@ def _fire(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
         return _accumulate(z, me, notes, job)
     me.event = index
     if event.slot != at.NONE:
-        if event.slot == me.forced and is_pushing(notes, job, event):
+        if event.slot == me.forced and is_pushing(notes, event):
             return _accumulate(z, me, notes, job)
-        me.rate, me.band = z[trace_row(job, event.slot) + at.RATE], z[trace_row(job, event.slot) + at.BAND]
-        mark_fired(me, notes, job, event, me.rate)
+        me.rate, me.band = z[event.row + at.RATE], z[event.row + at.BAND]
+        mark_fired(me, notes, event, me.rate)
         note_firing(z, me, job, event.slot)
     if me.events >= job.plan.max_events:
         return finish(z, me, notes, job, at.EVENT_LIMIT)

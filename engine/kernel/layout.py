@@ -47,7 +47,9 @@ SHIFT, LENGTH = LIMIT, ALARM
 # polynomial after the first, the last being its value at the step's end.
 END, MIDDLE, ESTIMATE, LOOK, NEXT_SIDE, TRACE_ROWS = range(4, 10)
 CLEAR, DOUBTFUL, UNRESOLVED = 0.0, 1.0, 2.0
-RATE, MAGNITUDE, BAND, AT_ZERO, HEADING = range(5)  # the same rows, after an examination
+RATE, MAGNITUDE, BAND, STIR, HEADING = range(5)  # the same rows, after an examination
+# What stirs a guard: nothing, being on another side than the flow left it on, or being at zero.
+QUIET, TURNED, AT_ZERO = 0.0, 1.0, 2.0
 
 # Columns of `starts`, which are followed by the states, the varying parameters, and each signal's table.
 START_TIME, UNTIL, PERIOD, DRAW_INDEX, START_STATE = range(5)
@@ -100,7 +102,7 @@ PLAN = record(
     "states guards outputs coordinates groups modes sources members varying "
     "rates watched sides lows highs parameters next_state traces whens section "
     # Places in a member's notes.
-    "note_bands note_rates note_groups note_peaks note_history note_section note_sources "
+    "note_bands note_rates note_peaks note_history note_section note_sources "
     # Places in the heap.
     "varying_rows starts times finals log samples kept "
     # The settings.
@@ -110,8 +112,8 @@ PLAN = record(
 # A mode's guards with a direction come first.
 MODE = record("first_event first_guarded end_event guard_count directed_count still")
 # `slot` is the guard's place in its mode; it, `status` and `zeno` are NONE where there is none. Events in one `group`
-# are one event in several modes. `stoppable` says that the reset can change the guard's rate.
-EVENT = record("next_guarded name target status zeno resets slot group directed stoppable")
+# are one event in several modes. `stoppable` says that the reset can change the guard's rate. Its trace starts at `row`.
+EVENT = record("next_guarded name target status zeno resets slot group directed stoppable row")
 # Something that rewrites parameter rows during a run. A signal's table is named in `starts`, from `column` on.
 SOURCE = record("kind row column table length event", "strength spacing", "key")
 MEMBER = record(
@@ -125,6 +127,7 @@ MEMBER = record(
     "anchor seen since patience haven haven_at",
     "rate band clearance thinnest length skipped horizon foreseen shift strobes anchor_time gap ratio zeno_time",
 )
+# A member's notes begin with this many for each group.
 GROUP_NOTES = 3
 
 

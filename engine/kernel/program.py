@@ -14,7 +14,7 @@ import sympy as sp
 from saltus.codegen.lowering import Lowering
 from saltus.codegen.source import Writer
 from saltus.description.events import Event
-from saltus.description.expressions import ByMode, branches, in_mode, symbols_in
+from saltus.description.expressions import ByMode, branches, in_mode, nodes, symbols_in
 from saltus.description.model import Model
 from saltus.kernel import layout as at
 from saltus.kernel.layout import Layout
@@ -187,6 +187,25 @@ class Program:
         return "time" not in self._reads(self._watched(mode), mode)
 
     @cached_property
+    def is_plain(self) -> bool:
+        """Whether all that a step watches is made of sums, products, small powers, sines and cosines.
+
+        Such formulas have no narrow pulse or bump that could lie unseen between a step's stages.
+        """
+        watched = [*self.model.outputs.values(), *(event.guard for event in self.events if event.guard is not None)]
+        formulas = [*self._formulas.values(), *watched, *self.model.modes.values()]
+        still = {name for name, (_, static) in self._loads.items() if static}
+        return all(
+            node.is_Atom
+            or node.func in (sp.Add, sp.Mul, sp.sin, sp.cos)
+            or (node.is_Pow and node.exp in (2, 3, 4))
+            or all(symbol.name in still for symbol in node.free_symbols)
+            for formula in formulas
+            for branch in branches(formula)
+            for node in nodes(branch)
+        )
+
+    @cached_property
     def tables(self) -> tuple[Any, Any]:
         """Records of layout.MODE and layout.EVENT."""
         model, number = self.model, {mode: i for i, mode in enumerate(self.mode_names)}
@@ -201,13 +220,20 @@ class Program:
             guarded = [*(index for index, event in enumerate(own, first) if event.guard is not None), end]
             modes.append((first, guarded[0], end, len(guards), directed_count, self._still(mode)))
             for index, event in enumerate(own, first):
-                watch = (at.NONE, at.NONE, False, False)
+                watch = (at.NONE, at.NONE, False, False, at.NONE)
                 if event.guard is not None:
                     key, (guard, directed) = (event.name, namesakes[event.name]), _guard(event)
                     namesakes[event.name] += 1
                     # The same surface crossed the other way is another event, as in a relay.
                     group = groups.setdefault((*key, first_guards.setdefault(key, guard) == -guard), len(groups))
-                    watch = (guards.index((guard, directed)), group, directed, self._stoppable(event))
+                    slot = guards.index((guard, directed))
+                    watch = (
+                        slot,
+                        group,
+                        directed,
+                        self._stoppable(event),
+                        self.layout.rows.traces + slot * at.TRACE_ROWS,
+                    )
                 name, zeno = model.event_names.index(event.name), number.get(event.zeno or "", at.NONE)
                 status = model.statuses.index(event.name) if event.terminal else at.NONE
                 following = guarded[bisect_right(guarded, index)]
