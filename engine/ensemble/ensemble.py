@@ -134,7 +134,7 @@ class Ensemble:
             run_chunk(chunk)
             return chunk.parts["finals"][at.FINAL_TIME] - starts[members], chunk.parts["finals"][at.FINAL_STEPS]
 
-        return pilot.choose_step(values[" until"] - starts, trial, few)
+        return pilot.choose_step(values[" until"] - starts, trial, few, self.program.is_plain)
 
     def _outputs(self) -> tuple[str, ...]:
         wanted, known = self.settings.outputs, self.model.outputs

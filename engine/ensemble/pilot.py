@@ -17,10 +17,12 @@ LARGE_MAP, MAP_MEMBERS = 100_000, 128
 STRETCH = 200
 # Halving down from a distant horizon would use up the stretch, so the first step is at most this, and grows by it.
 FIRST_STEP = 1024.0
-# However easy the flow, guards are sampled in at least this many steps.
-FEWEST_STEPS = 32
+# However easy the flow, a run takes this many steps, so as to sample a narrow pulse; or fewer where it can have none.
+FEWEST_STEPS, FEWEST_PLAIN_STEPS = 32, 2
 # Multiples of the mean step in that stretch: close together where the best one usually lies.
-LADDER = np.array([2.0**-12, 2.0**-5, *(2 ** (np.arange(-1, 10) / 4)), 8, 32, 256])
+LADDER = np.array([2.0**-12, 2.0**-5, *(2 ** (np.arange(-1, 7) / 2)), 32, 256])
+# The cost falls in stairs, one for each step saved between events, so the best rung's neighbours are tried too.
+NEARBY = 2 ** (np.arange(-3, 4) / 8)
 # Of steps that cost nearly the same, the shortest is taken, as it is the most accurate.
 NEARLY = 1.02
 # Members at rest or stuck cost no more with a tiny step. This share of the ensemble, too few for the pilot to meet,
@@ -34,11 +36,13 @@ SHORT_RUN, GLANCE = 1000, 48
 Trial = Callable[[Any, Floats, Any, int], tuple[Floats, Floats]]
 
 
-def choose_step(spans: Floats, trial: Trial, few: bool = False) -> float:
-    """`spans` are the times that the pilot's members may run for. With `few`, there are no other members."""
+def choose_step(spans: Floats, trial: Trial, few: bool, plain: bool) -> float:
+    """`spans` are the times that the pilot's members may run for. With `few`, there are no other members. `plain` is
+    `Program.is_plain`.
+    """
     members = np.arange(len(spans))
-    longest = float(np.median(spans[spans > 0])) / FEWEST_STEPS if spans.any() else 1.0
-    first = min(longest, FIRST_STEP)
+    span = float(np.median(spans[spans > 0])) if spans.any() else float(FEWEST_STEPS)
+    first, longest = min(span / FEWEST_STEPS, FIRST_STEP), span / (FEWEST_PLAIN_STEPS if plain else FEWEST_STEPS)
     if few and spans.all() and np.isfinite(spans).all():
         reached, taken = trial(members, np.full(len(spans), first), spans, GLANCE)
         if np.all(spans * np.maximum(taken, 1) <= SHORT_RUN * reached):
@@ -50,12 +54,16 @@ def choose_step(spans: Floats, trial: Trial, few: bool = False) -> float:
         reached, taken = trial(members, np.full(len(spans), first), spans, STRETCH)
     if not (moved := (reached > 0) & (taken > 0)).any():
         return min(first, 1.0)
-    candidates = np.unique(np.minimum(np.median(reached[moved] / taken[moved]) * LADDER, longest))
     # The margin lets a member that ended at an event reach that event again.
     chosen, limits = members[moved], np.minimum(reached * (1 + 1e-6), spans)[moved]
-    tiled = [np.tile(column, len(candidates)) for column in (chosen, limits)]
-    _, cost = trial(tiled[0], np.repeat(candidates, len(chosen)), tiled[1], 2 * int(taken.max()) + FEWEST_STEPS)
-    crawl = np.minimum(limits, LONGEST_CRAWL * candidates[:, None]) / candidates[:, None]
     weights = np.where(taken[moved] >= STRETCH, 2, 1)  # these go on beyond their stretch
-    totals = (weights * cost.reshape(len(candidates), -1) + UNSEEN * crawl).sum(axis=1)
-    return float(candidates[np.argmax(totals <= NEARLY * totals.min())])
+
+    def best_of(steps: Floats) -> float:
+        candidates = np.unique(np.minimum(steps, longest))
+        tiled = [np.tile(column, len(candidates)) for column in (chosen, limits)]
+        _, cost = trial(tiled[0], np.repeat(candidates, len(chosen)), tiled[1], 2 * int(taken.max()) + FEWEST_STEPS)
+        crawl = np.minimum(limits, LONGEST_CRAWL * candidates[:, None]) / candidates[:, None]
+        totals = (weights * cost.reshape(len(candidates), -1) + UNSEEN * crawl).sum(axis=1)
+        return float(candidates[np.argmax(totals <= NEARLY * totals.min())])
+
+    return best_of(best_of(np.median(reached[moved] / taken[moved]) * LADDER) * NEARBY)
