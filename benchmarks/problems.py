@@ -39,6 +39,12 @@ class Outcome:
         both = slice(min(len(self.status), len(other.status)))
         return (self.status[both] == other.status[both]) & (self.crossings[both] == other.crossings[both])
 
+    def distance_from(self, other: "Outcome") -> np.ndarray:
+        """The largest difference in a section coordinate, for each member that both ran; infinite if they disagree."""
+        same = self.agrees_with(other)
+        distance = np.abs(self.section[: len(same)] - other.section[: len(same)]).max(axis=1)
+        return np.where(same & ~np.isnan(distance), distance, np.inf)
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -87,14 +93,16 @@ class Problem:
                 starts[name] += np.polyval(np.polyfit(list(GAITS_BY_FRICTION), gaits, 2), starts["mu"]) - GAIT[name]
         return starts
 
-    def error(self, outcome: Outcome, reference: Outcome) -> float:
-        """The largest error in a section coordinate: its maximum over members, or in a basin its median over survivors.
+    def error(self, outcome: Outcome, reference: Outcome, converged: Outcome) -> float:
+        """The maximum over the reference's members, or in a basin the median over survivors.
 
-        A member with the wrong outcome has an infinite error.
+        A search among hundreds of settings would find one that happens to suit so few members. So the error is also
+        at least the 99th percentile of the distance from a `converged` run of many more.
         """
-        errors = np.abs(outcome.section[: self.checked] - reference.section).max(axis=1)
-        errors[~outcome.agrees_with(reference) | np.isnan(errors)] = np.inf
-        return float(np.median(errors[reference.status == "finished"]) if self.basin else errors.max())
+        errors = outcome.distance_from(reference)
+        if self.basin:
+            return float(np.median(errors[reference.status == "finished"]))
+        return float(max(errors.max(), np.quantile(outcome.distance_from(converged), 0.99, method="lower")))
 
 
 def around(centre: Mapping[str, float], *spreads: float) -> dict[str, tuple[float, float]]:

@@ -1,7 +1,7 @@
 """Find the fastest settings at which a solver meets the target error."""
 
-import itertools
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from problems import TARGET_ERROR, Outcome, Problem
@@ -9,9 +9,9 @@ from solvers import Run, Solver
 
 # A solver's error is roughly proportional to its tolerance. Rungs are skipped only where that predicts a miss by this.
 SAFE_MISS = 5
-CLOSE = 1.15  # two costs within this factor may differ by noise alone, so short runs are then repeated
-# Steps are tried a quarter octave apart, on this many members, until so many in a row are slower than the best.
-STEP_RATIO, STEP_MEMBERS, STEP_PATIENCE = 2**0.25, 8192, 4
+SLOWER = 1.05  # a search goes on past settings that are within this factor of its best, since times are noisy
+FINALISTS, ROUNDS = 4, 2  # and its fastest few are then timed again, in turn
+STEP_RATIO, STEP_RUNGS = 2**0.25, 16  # steps are tried up to a factor of 16 from the pilot's
 
 
 @dataclass
@@ -23,8 +23,8 @@ class Trial:
 
     @property
     def cost(self) -> float:
-        """Seconds a stride, in the best run."""
-        return min(run.seconds for run in self.runs) / self.runs[0].outcome.strides
+        """Seconds a stride, in the best run; infinite if it misses the error."""
+        return min(run.seconds for run in self.runs) / self.runs[0].outcome.strides if self.accurate else math.inf
 
     @property
     def seconds(self) -> float:
@@ -35,73 +35,79 @@ class Trial:
         return self.error <= TARGET_ERROR
 
     def repeat(self, solver: Solver) -> None:
-        self.runs.append(solver.run(solver.members, self.tolerance, **self.settings))
+        self.runs.append(solver.run(len(self.runs[0].outcome.status), self.tolerance, **self.settings))
 
 
 @dataclass
 class Tuner:
+    """Settings are compared on the solver's `sample` of members. The error that counts is that of the final run."""
+
     solver: Solver
     problem: Problem
     reference: Outcome
+    converged: Outcome
 
-    def screen(self, tolerance: float, **settings) -> float:
-        """The error of a short run, which rules most settings out."""
-        return self.problem.error(self.solver.run(self.problem.checked, tolerance, **settings).outcome, self.reference)
+    def run(self, members: int, tolerance: float, settings: dict) -> Trial:
+        run = self.solver.run(members, tolerance, **settings)
+        return Trial(tolerance, settings, self.problem.error(run.outcome, self.reference, self.converged), [run])
 
-    def attempt(self, tolerance: float, settings: dict, members: int | None = None) -> Trial:
-        """The error that counts is that of the timed run itself."""
-        run = self.solver.run(members or self.solver.members, tolerance, **settings)
-        return Trial(tolerance, settings, self.problem.error(run.outcome, self.reference), [run])
+    def attempt(self, tolerance: float, settings: dict) -> Trial:
+        """A short run rules most settings out."""
+        trial = self.run(self.problem.checked, tolerance, settings)
+        if trial.accurate and self.solver.sample > self.problem.checked:
+            return self.run(self.solver.sample, tolerance, settings)
+        return trial
 
-    def beats(self, trial: Trial, best: Trial) -> bool:
-        if not trial.accurate:
-            return False
-        while 1 / CLOSE < trial.cost / best.cost < CLOSE and len(trial.runs) < 3 and trial.seconds < 0.3:
-            best.repeat(self.solver)
+    def accurate_tolerances(self, ladder: list[float]) -> Iterator[Trial]:
+        while ladder:
+            trial = self.attempt(ladder.pop(0), {})
+            if trial.accurate:
+                yield trial
+            else:  # a wrong outcome is an infinite error, which says little about the tolerance needed: skip a decade
+                skip = 0.1 if math.isinf(trial.error) else SAFE_MISS * TARGET_ERROR / trial.error
+                ladder = [tolerance for tolerance in ladder if tolerance <= skip * trial.tolerance]
+
+    def search(self, trials: Iterable[Trial], patience: int) -> list[Trial]:
+        """The trials, until `patience` of them in a row are slower than the best."""
+        found, slower = [], 0
+        for trial in trials:
+            found.append(trial)
+            slower = 0 if trial.cost < SLOWER * min(other.cost for other in found) else slower + 1
+            if slower >= patience:
+                break
+        return found
+
+    def ranked(self, trials: list[Trial]) -> list[Trial]:
+        finalists = sorted((trial for trial in trials if trial.accurate), key=lambda trial: trial.cost)[:FINALISTS]
+        for trial in finalists * ROUNDS if len(finalists) > 1 else ():
             trial.repeat(self.solver)
-        return trial.cost < best.cost
+        return sorted(finalists, key=lambda trial: trial.cost)
+
+    def confirmed(self, ranked: list[Trial]) -> Trial | None:
+        """The first that meets the error on all the solver's members."""
+        trials = (self.run(self.solver.members, trial.tolerance, trial.settings) for trial in ranked)
+        return next((trial for trial in trials if trial.accurate), None)
 
     def by_tolerance(self) -> Trial | None:
-        """None if no tolerance meets the target."""
-        ladder = list(self.solver.tolerances)
-        while True:
-            tolerance = ladder.pop(0)
-            error = self.screen(tolerance) if self.solver.members > self.problem.checked else 0
-            if error <= TARGET_ERROR and (error := (best := self.attempt(tolerance, {})).error) <= TARGET_ERROR:
-                break
-            # A wrong outcome is an infinite error, which says little about the tolerance needed: skip a decade at most.
-            skip = 0.1 if math.isinf(error) else SAFE_MISS * TARGET_ERROR / error
-            if not (ladder := [tighter for tighter in ladder if tighter <= skip * tolerance]):
-                return None
-        slower = 0
-        while ladder and slower < self.solver.patience:
-            trial = self.attempt(ladder.pop(0), {})
-            best, slower = (trial, 0) if self.beats(trial, best) else (best, slower + 1)
-        return best
+        """The best tolerance, and then the best of the solver's variants. None if no tolerance meets the target."""
+        trials = self.accurate_tolerances(list(self.solver.tolerances))
+        # Saltus's pilot can choose another step for more members, so that all finalists miss. The search then goes on.
+        while ranked := self.ranked(self.search(trials, self.solver.patience)):
+            if self.solver.variants:
+                ranked = self.ranked([self.attempt(ranked[0].tolerance, variant) for variant in self.solver.variants])
+            if best := self.confirmed(ranked):
+                return best
+        return None
 
-    def climb(self, best: Trial) -> Trial:
-        """Move to a faster neighbour while there is one."""
-        seen = [(best.tolerance, best.settings)]
-        while untried := [near for near in self.solver.neighbours(best.tolerance, best.settings) if near not in seen]:
-            seen.append(untried[0])
-            trial = self.attempt(*untried[0])
-            best = trial if self.beats(trial, best) else best
-        return best
-
-    def by_step(self, pilot: Trial) -> Trial:
+    def by_step(self, pilot: Trial) -> Trial | None:
         """Saltus's `step`, searched both ways from the pilot's choice, each at the loosest tolerance that will do."""
-        self.screen(pilot.tolerance)
-        first, tolerances = self.solver.step, [t for t in self.solver.tolerances[::2] if t > pilot.tolerance / 30]
-        found = []
-        for steps in (itertools.count(0), itertools.count(-1, -1)):
-            slower = 0
-            while slower < STEP_PATIENCE:
-                settings, slower = {"step": first * STEP_RATIO ** next(steps)}, slower + 1
-                if tolerance := next((t for t in tolerances if self.screen(t, **settings) <= TARGET_ERROR), None):
-                    found.append(self.attempt(tolerance, settings, STEP_MEMBERS))
-                    slower = 0 if found[-1].cost <= min(trial.cost for trial in found) else slower
-        best = pilot
-        for finalist in sorted(found, key=lambda trial: trial.cost)[:2]:
-            trial = self.attempt(finalist.tolerance, finalist.settings)
-            best = trial if self.beats(trial, best) else best
-        return best
+        ladder = [tolerance for tolerance in self.solver.tolerances[::2] if tolerance > pilot.tolerance / 30]
+
+        def steps(rungs: range) -> Iterator[Trial]:
+            for rung in rungs:
+                trials = (self.attempt(t, {"step": pilot.runs[0].step * STEP_RATIO**rung}) for t in ladder)
+                yield next((trial for trial in trials if trial.accurate), Trial(math.nan))
+
+        # A long step that is halved only where it must be can beat a shorter one, so the cost has a dip each octave.
+        longer, shorter = self.search(steps(range(STEP_RUNGS)), 6), self.search(steps(range(-1, -STEP_RUNGS, -1)), 2)
+        return self.confirmed(self.ranked(longer + shorter))

@@ -10,6 +10,7 @@ from problems import Outcome
 class Run:
     outcome: Outcome
     seconds: float
+    step: float | None = None  # the one that Saltus used
 
 
 class Solver:
@@ -18,15 +19,17 @@ class Solver:
     members: int  # how many it is timed on
     # From loose to tight, four rungs a decade: at order eight, neighbours differ by 7% in step.
     tolerances: Sequence[float] = tuple(10 ** (-rung / 4) for rung in range(24, 53))
-    patience = 0  # how many tighter rungs in a row may be slower, before the search for a faster one stops
+    patience = 0  # how many settings in a row may be slower, before the search for a faster one stops
+    variants: Sequence[dict] = ()  # further settings to choose from, at the best tolerance
     note = ""
+
+    @property
+    def sample(self) -> int:
+        """How many members it is tuned on."""
+        return self.members
 
     def run(self, members: int, tolerance: float, **settings) -> Run:
         raise NotImplementedError
-
-    def neighbours(self, tolerance: float, settings: dict) -> list[tuple[float, dict]]:
-        """Further settings to try from these."""
-        return []
 
     def describe(self, tolerance: float, **settings) -> str:
         return ", ".join([f"tolerance {tolerance:.1e}", *(f"{k} {x:.3g}" for k, x in settings.items()), self.note])

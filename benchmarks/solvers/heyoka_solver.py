@@ -24,24 +24,23 @@ from solvers import Run, Solver
 from solvers.system import ENTRY, FAILED, FINISHED, MODE, RUNNING, STATE, STATUS, TIME, System, system_of
 
 HAS_AVX512 = "+avx512f" in os.environ.get("NUMBA_CPU_FEATURES", get_host_cpu_features().flatten())
-DEFAULTS = {"batch": 8, "fast_math": True, "force_avx512": HAS_AVX512, "compact_mode": False}
-ORDERS, BATCHES = range(7, 21), (4, 8, 16, 32, 64)
+DEFAULTS = {"batch": 16, "fast_math": True, "force_avx512": HAS_AVX512, "compact_mode": False}
+SMALL_SYSTEM = 40  # operations. Past this, batches of 64 take minutes to compile, and were slower in every problem
 NO_EVENT, IDLE = -1, -1
 FLIGHT_STEP = 1.0  # the fastest for the ball: a longer one slows the search for roots
 INTERRUPTED = 10  # a step that seems to take this many times the median was interrupted by another process
 
 
-def translate(system: System, formula: sp.Expr, leaves: dict) -> hy.expression:
+def translator(system: System, leaves: dict) -> Callable[[sp.Expr], hy.expression]:
     """The form with the fewest Taylor convolutions: sines of sums stay whole, and reciprocals become divisions."""
-    folded = {symbol: TR10i(value) for symbol, value in system.definitions.items() if not value.has(sp.Piecewise)}
-    reciprocals = {symbol: value for symbol, value in folded.items() if value.is_Pow and value.exp == -1}
+    reciprocals = {symbol: value for symbol, value in system.definitions.items() if value.is_Pow and value.exp == -1}
 
     @functools.cache
     def convert(node: sp.Expr) -> hy.expression:
         if node.is_number:
             return hy.expression(float(node))
         if node.is_Symbol:
-            return leaves[node] if node in leaves else convert(folded[node].xreplace(reciprocals))
+            return leaves[node] if node in leaves else convert(fold(system.definitions[node]).xreplace(reciprocals))
         if node.is_Add:
             return hy.sum([convert(term) for term in node.args])
         if node.is_Mul:
@@ -53,12 +52,38 @@ def translate(system: System, formula: sp.Expr, leaves: dict) -> hy.expression:
             return convert(node.base) ** float(node.exp)
         return {sp.sin: hy.sin, sp.cos: hy.cos, sp.exp: hy.exp}[node.func](convert(node.args[0]))
 
-    return convert(formula.xreplace(system.constants))
+    return lambda formula: convert(formula.xreplace(system.constants))
+
+
+def fold(formula: sp.Expr) -> sp.Expr:
+    """SymPy takes seconds over a long formula, and the sums to fold are in short ones."""
+    return TR10i(formula) if sp.count_ops(formula) < 20 else formula
+
+
+@functools.cache
+def equations(system: System, mode: int) -> tuple[list, list, np.ndarray]:
+    """The mode's flow and guards, and the pool's columns that hold its states and then its parameters."""
+    rates = dict(zip(system.variables, system.flows[mode], strict=True))
+    moving = [x for x in rates if rates[x] != 0] or system.variables[:1]  # heyoka needs at least one equation
+    used = system.dependencies([*rates.values(), *(guard for guard, _ in system.guards[mode])])
+    still = [x for x in (*rates, time_symbol) if x in used and x not in moving]
+    leaves = {x: hy.expression(x.name) for x in moving} | {x: hy.par[k] for k, x in enumerate(still)}
+    if time_symbol in leaves:
+        leaves[time_symbol] += hy.time
+    translate = translator(system, leaves)
+    return (
+        [(leaves[x], translate(rates[x])) for x in moving],
+        [(translate(guard), hy.event_direction(direction)) for guard, direction in system.guards[mode]],
+        np.array([TIME if x == time_symbol else STATE + system.variables.index(x) for x in moving + still]),
+    )
 
 
 def tolerance_for(order: int) -> float:
     """heyoka takes only its order from the tolerance: ceil(1 - ln(tolerance) / 2)."""
     return math.exp(3 - 2 * order)
+
+
+EXACT = tolerance_for(4)  # the least order whose last two terms vanish in free flight
 
 
 @functools.cache
@@ -127,35 +152,24 @@ class Lanes:
     """The integrator of one mode. Variables with no rate there, and each lane's time offset, are its parameters."""
 
     def __init__(self, system: System, mode: int, events: str | None, tolerance: float, batch: int, **flags) -> None:
-        rates = dict(zip(system.variables, system.flows[mode], strict=True))
-        moving = [x for x in rates if rates[x] != 0] or system.variables[:1]  # heyoka needs at least one equation
-        used = system.dependencies([*rates.values(), *(guard for guard, _ in system.guards[mode])])
-        still = [x for x in (*rates, time_symbol) if x in used and x not in moving]
+        flow, guards, self.columns = equations(system, mode)
         # heyoka sizes a step by its last two terms. In free flight they are zero: the step is exact, and needs an end.
         exact = is_quadratic(system, mode)
-        tolerance = tolerance_for(4) if exact else tolerance
-        longest = FLIGHT_STEP if exact else system.problem.until
+        tolerance, longest = (EXACT, FLIGHT_STEP) if exact else (tolerance, system.problem.until)
         self.step_limit = ([longest] * batch,) if longest else ()
-        leaves = {x: hy.expression(x.name) for x in moving} | {x: hy.par[k] for k, x in enumerate(still)}
-        if time_symbol in leaves:
-            leaves[time_symbol] += hy.time
         self.mode, self.polled = mode, events == "polled"
-        self.columns = np.array(
-            [TIME if x == time_symbol else STATE + system.variables.index(x) for x in moving + still]
-        )
         self.lanes = np.full((2, batch), IDLE)
         guards = [
             hy.t_event_batch(
-                translate(system, guard, leaves),
-                direction=hy.event_direction(direction),
+                guard,
+                direction=direction,
                 cooldown=0.0,  # the nudge after each event does its job, and a cooldown would outlive the member
                 **({} if self.polled else {"callback": self.listener(number)}),
             )
-            for number, (guard, direction) in enumerate(system.guards[mode] if events else [])
+            for number, (guard, direction) in enumerate(guards if events else [])
         ]
-        flow = [(leaves[x], translate(system, rates[x], leaves)) for x in moving]
         self.integrator = hy.taylor_adaptive_batch(
-            flow, np.zeros((len(moving), batch)), tol=tolerance, t_events=guards, **flags
+            flow, np.zeros((len(flow), batch)), tol=tolerance, t_events=guards, **flags
         )
 
     def listener(self, number: int) -> Callable:
@@ -171,24 +185,22 @@ class Lanes:
 class Heyoka(Solver):
     """The whole run, as a Python user would time it."""
 
-    tolerances = tuple(map(tolerance_for, ORDERS))
-    patience = 2
+    tolerances = tuple(map(tolerance_for, range(7, 21)))
+    patience = 3
 
     def __init__(self, problem: Problem, options: Namespace) -> None:
         self.system, self.members, self.built = system_of(problem), problem.share(1024), {}
         self.enter, self.keep = compiled_for(self.system)
+        if all(is_quadratic(self.system, mode) for mode in range(len(self.system.modes))):
+            self.tolerances = (EXACT,)
         self.run(1, self.tolerances[0])
-
-    def neighbours(self, tolerance: float, settings: dict) -> list[tuple[float, dict]]:
-        batch, rung = settings.get("batch", DEFAULTS["batch"]), self.tolerances.index(tolerance)
-        changes = [{"batch": size} for size in (2 * batch, batch // 2) if size in BATCHES]
-        changes += [{"force_avx512": False}] * HAS_AVX512
-        near = [(tolerance, {k: x for k, x in (settings | change).items() if x != DEFAULTS[k]}) for change in changes]
-        return near + [(other, settings) for other in self.tolerances[max(rung - 1, 0) : rung + 2]]
+        size = max(len(lanes.integrator.decomposition) for lanes in next(iter(self.built.values())))
+        batches = (8, 16, 32, 64) if size <= SMALL_SYSTEM else (8, 16, 32)
+        self.variants = [{"batch": batch, "force_avx512": wide} for batch in batches for wide in {HAS_AVX512, False}]
 
     def describe(self, tolerance: float, **settings) -> str:
-        settings = ", ".join(f"{name} {value}" for name, value in {"batch": DEFAULTS["batch"], **settings}.items())
-        return f"order {math.ceil(1 - math.log(tolerance) / 2)}, {settings}"
+        order = math.ceil(1 - math.log(tolerance) / 2)
+        return f"order {order}, batch {settings['batch']}" + ", force_avx512" * settings["force_avx512"]
 
     def integrators(self, events: str | None, tolerance: float, **settings) -> list[Lanes]:
         settings = DEFAULTS | settings
@@ -250,7 +262,7 @@ class HeyokaInside(Heyoka):
         return sum(self.steps[lanes.mode] * self.bare_step(lanes) for lanes in bare)
 
     def bare_step(self, lanes: Lanes) -> float:
-        integrator, steps = lanes.integrator, 5000
+        integrator, steps = lanes.integrator, 1000
         starts = self.system.pool(integrator.batch_size)[:, lanes.columns].T
         integrator.state[:] = starts[: integrator.dim]
         integrator.pars[:] = starts[integrator.dim :][: len(integrator.pars)]

@@ -37,15 +37,20 @@ class Saltus(Solver):
         self.note = f"{self.model.name}, {self.device}"
         self.run(problem.share(1024), 1e-9)  # enough members to enter, and so compile, every mode that is timed
 
+    @property
+    def sample(self) -> int:
+        return min(self.members, self.problem.share(4096)) if self.device == "cpu" else self.members
+
     def run(self, members: int, tolerance: float, step: float | None = None) -> Run:
         with dask.config.set(scheduler="synchronous"):
             began = self.clock()
             result = study(self.problem, self.model, members, tolerance=tolerance, step=step, device=self.device)
             seconds = self.clock() - began
-        self.step, flags = result.attrs["step"], result.status.attrs
+        flags = result.status.attrs
         names = np.array(flags["flag_meanings"].split())[np.searchsorted(flags["flag_values"], result.status.values)]
         crossings = (names == "finished").astype(int) if self.problem.until else result.crossings.values
-        return Run(Outcome(names, crossings, np.column_stack([result[name] for name in self.coordinates])), seconds)
+        section = np.column_stack([result[name] for name in self.coordinates])
+        return Run(Outcome(names, crossings, section), seconds, result.attrs["step"])
 
 
 class SaltusByHand(Saltus):

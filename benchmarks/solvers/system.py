@@ -145,8 +145,10 @@ class System:
             return Outcome(names, np.where(status == FINISHED, self.problem.crossings, 0), self.project(now))
         return Outcome(names, pool[:, CROSSINGS].astype(int), self.project(at_crossing))
 
-    def project(self, states: np.ndarray) -> np.ndarray:
-        return np.transpose(self.function(self.model.section.coordinates.values(), "numpy")(0.0, states))
+    @functools.cached_property
+    def project(self) -> Callable:
+        coordinates = self.function(self.model.section.coordinates.values(), "numpy")
+        return lambda states: np.transpose(coordinates(0.0, states))
 
 
 system_of = functools.cache(System)
