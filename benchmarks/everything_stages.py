@@ -26,7 +26,7 @@ MARKS = {
     "sample": ("/values/members.py", "/kernel/chunk.py", "/ensemble/ensemble.py:_for_kernel"),
     "draw": ("/reports.py:draw", "/reports.py:save_figures"),
     "write": ("/storage/files.py", "/storage/streaming.py", "/storage/atomic.py", "/campaign/parts.py"),
-    "other": ("/ensemble/columns.py", "/ensemble/results.py", "/campaign/run.py:deliver", "/studies/files/"),
+    "other": ("/ensemble/columns.py", "/campaign/results.py", "/campaign/run.py:deliver", "/studies/files/"),
     "statistics": ("/reports.py:summarize", ":conclude", *(f"/studies/{name}" for name in (
         "basins/", "comparison/", "control/", "friction/", "homogenization/", "orbits/", "risk.py"
     ))),

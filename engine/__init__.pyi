@@ -2,12 +2,12 @@ from . import models as models
 from . import studies as studies
 from .campaign.merging import merge as merge
 from .campaign.merging import status as status
+from .campaign.replay import replay as replay
 from .campaign.simulate import simulate as simulate
 from .description.events import Event as Event
 from .description.events import Section as Section
 from .description.expressions import time as time
 from .description.model import Model as Model
-from .ensemble.replay import replay as replay
 from .errors import SaltusError as SaltusError
 from .mechanics.contacts import Contact as Contact
 from .mechanics.contacts import Strike as Strike

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from saltus.campaign.results import flag_attributes
 from saltus.campaign.run import RunOptions
 from saltus.description.model import Model
 from saltus.ensemble.columns import Columns
 from saltus.ensemble.ensemble import Ensemble
-from saltus.ensemble.results import flag_attributes
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError
 from saltus.values.kinds import Floats

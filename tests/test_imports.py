@@ -44,6 +44,17 @@ def test_no_module_imports_itself_through_others():
     assert set(TopologicalSorter(IMPORTS).static_order()) == FILES.keys()
 
 
+def test_no_folder_imports_itself_through_others():
+    def folder(module):
+        """A module that lies directly in its layer stands for itself."""
+        return Path(*FILES[module].relative_to(ROOT).parts[:2])
+
+    uses = {folder(module): set() for module in FILES}
+    for module, used in IMPORTS.items():
+        uses[folder(module)] |= set(map(folder, used)) - {folder(module)}
+    assert set(TopologicalSorter(uses).static_order()) == uses.keys()
+
+
 def test_models_use_the_public_names_alone():
     used = {used for module, uses in IMPORTS.items() if layer(module) == 1 for used in uses}
     assert {module for module in used if layer(module) == 0} == {"saltus"}

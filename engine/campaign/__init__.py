@@ -1,1 +1,1 @@
-"""Long runs: chunks on threads or a cluster, parts that survive a kill, shards, and summaries."""
+"""From an ensemble to a result: chunks on threads or a cluster, parts that survive a kill, summaries and replays."""

@@ -19,11 +19,11 @@ from saltus.campaign.merging import Conclusion, assemble, is_finished
 from saltus.campaign.parts import Parts, folder_of, identity_of
 from saltus.campaign.progress import Progress
 from saltus.campaign.resources import check_disk, check_memory
+from saltus.campaign.results import own_dimensions, to_dataset, variable_attributes
 from saltus.campaign.summary import plan_summary, summary_dataset
 from saltus.campaign.tally import TallyPlan, Total
 from saltus.description.arguments import assign
 from saltus.ensemble.ensemble import Ensemble
-from saltus.ensemble.results import own_dimensions, to_dataset, variable_attributes
 from saltus.errors import RunError, SaltusError
 from saltus.kernel.cuda import gpu_count
 from saltus.storage.files import as_path, check_destination, load, stored_attributes

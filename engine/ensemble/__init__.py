@@ -1,1 +1,1 @@
-"""From a model and its values to a dataset."""
+"""A model, its values and its settings, checked and ready to run any range of members."""

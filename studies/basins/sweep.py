@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from saltus.campaign.results import flag_attributes
 from saltus.description.model import Model
 from saltus.description.names import NUMERICAL_FAILURES
 from saltus.ensemble.columns import FLAG, Columns
 from saltus.ensemble.ensemble import Ensemble
-from saltus.ensemble.results import flag_attributes
 from saltus.ensemble.settings import Settings
 from saltus.studies.basins.catalogue import NONE, Catalogue
 from saltus.studies.basins.fates import Fates

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from saltus.campaign.results import flag_attributes
 from saltus.description.names import NUMERICAL_FAILURES
 from saltus.ensemble.columns import FLAG
-from saltus.ensemble.results import flag_attributes
 from saltus.studies.basins.naming import UNDECIDED
 from saltus.studies.comparison.blocks import blocks, count_together
 from saltus.studies.comparison.cones import OTHER

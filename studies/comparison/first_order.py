@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from saltus.campaign.results import flag_attributes
 from saltus.ensemble.columns import FLAG, Columns
-from saltus.ensemble.results import flag_attributes
 from saltus.storage.value_data import digest
 from saltus.studies.comparison.assessment import Theory
 from saltus.studies.comparison.cones import Cones

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from saltus.campaign.results import flag_attributes
 from saltus.ensemble.assignment import by_name
 from saltus.ensemble.columns import FLAG, Columns
 from saltus.ensemble.ensemble import Ensemble
-from saltus.ensemble.results import flag_attributes
 from saltus.ensemble.sources import is_source
 from saltus.errors import SaltusError
 from saltus.storage.files import load
@@ -23,9 +23,9 @@ from saltus.studies.basins.study import basins
 from saltus.studies.basins.walker import MOST_SETTINGS
 from saltus.studies.comparison.lookup import Cells, Lookup, Placed, check_map
 from saltus.studies.comparison.perturbation import Unsupported, fair_sample, member_numbers
-from saltus.studies.friction.demand import GRIPS, SLIPS, STICKS
+from saltus.studies.demand.gauge import GRIPS, SLIPS, STICKS
+from saltus.studies.demand.models import section_needs_sliding
 from saltus.studies.friction.margin import friction_margin, margin_ensemble
-from saltus.studies.friction.models import section_needs_sliding
 from saltus.studies.outcomes import count_flags, flag_codes
 from saltus.values.kinds import Signal
 

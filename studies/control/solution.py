@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from saltus.campaign.results import flag_attributes
 from saltus.description.expressions import map_modes
 from saltus.description.model import Model
 from saltus.ensemble.columns import FLAG
-from saltus.ensemble.results import flag_attributes
 from saltus.errors import SaltusError
 from saltus.storage.files import PathLike, load
 from saltus.storage.formulas import parse_formula

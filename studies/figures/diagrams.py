@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from xarray import DataArray, Dataset
 
-from saltus.ensemble.results import flag_attributes
+from saltus.campaign.results import flag_attributes
 from saltus.studies.contents import drawn_names, pick_members, spread_members, swept_dimensions
 from saltus.studies.figures.maps import outcome_map, positions_along, value_map
 from saltus.studies.figures.style import (

@@ -121,8 +121,8 @@ def _varying(result: Dataset) -> list[str]:
 
 
 def _one_lap(result: Dataset) -> Figure:
+    from saltus.campaign.results import to_dataset
     from saltus.ensemble.ensemble import Ensemble
-    from saltus.ensemble.results import to_dataset
     from saltus.storage.provenance import restore
 
     model, values, settings = restore(result)

@@ -1,1 +1,1 @@
-"""How much friction a motion demands, and how much it has to spare."""
+"""How much friction a motion or a gait has to spare, and a gait's portrait."""

@@ -1,4 +1,4 @@
-"""A sticking gait, solved again at every member's parameters, and the friction demand of periodic orbits."""
+"""A sticking gait, solved again at every member's parameters."""
 
 import threading
 from collections.abc import Mapping
@@ -8,9 +8,8 @@ import numpy as np
 
 from saltus.description.model import Model
 from saltus.mechanics.variants import without_slip
-from saltus.studies.friction.demand import Gauge, ratios
-from saltus.studies.friction.models import rough_contacts
-from saltus.studies.orbits.newton import SAME, Orbits, solve, statuses
+from saltus.studies.demand.models import rough_contacts
+from saltus.studies.orbits.newton import Orbits, branch_sides, solve, statuses
 from saltus.studies.orbits.shooting import Shooting, pick
 from saltus.values.kinds import Floats
 from saltus.values.members import Members
@@ -22,10 +21,6 @@ _BRIDGE = 16
 # The front advances by this many of the anchors' spacings at a time.
 _NEAR = 2.0
 _SHORT_STEPS = 8
-
-
-def shooting_values(shooting: Shooting, points: Floats, constants: Mapping[str, Any]) -> dict[str, Any]:
-    return {**constants, **dict(zip(shooting.coordinates, points.T, strict=True))}
 
 
 def idle_coefficients(model: Model) -> set[str]:
@@ -68,7 +63,7 @@ class Anchors:
             self.first = first = self._solve(np.tile(guess, (count, 1)), table[:count], {}, None)
             if first.converged.any():
                 seed = np.argmin(np.where(first.converged, np.abs(first.points - guess).max(axis=1), np.inf))
-                self.points[seed], self.sides[seed] = first.points[seed], _sides(first)[seed]
+                self.points[seed], self.sides[seed] = first.points[seed], branch_sides(first)[seed]
                 break
         # An anchor that failed is tried again only from one that is a good deal nearer.
         tried = np.full(len(table), np.inf)
@@ -84,7 +79,7 @@ class Anchors:
             front = np.flatnonzero(waiting & (distances <= max(distances[waiting].min(), _NEAR * self.spacing)))
             found = self._advance(solved[nearest[front]], table[front], {}, None)
             own, tried[front] = found.converged, distances[front]
-            self.points[front[own]], self.sides[front[own]] = found.points[own], _sides(found)[own]
+            self.points[front[own]], self.sides[front[own]] = found.points[own], branch_sides(found)[own]
         self.table, self.points = table[solved], self.points[solved]
         self.sides, self.slopes = self.sides[solved], self.slopes[solved]
 
@@ -102,7 +97,7 @@ class Anchors:
         """In one step; or, where that fails or seems to have changed branch, in short ones along the secant."""
         changes = (self.slopes[anchors] * ((targets - self.table[anchors]) / self.unit)[:, :, None]).sum(axis=1)
         orbits = self._solve(self.points[anchors] + changes, targets, constants, interrupt)
-        own = np.flatnonzero(~orbits.converged | (_sides(orbits) != self.sides[anchors]))
+        own = np.flatnonzero(~orbits.converged | (branch_sides(orbits) != self.sides[anchors]))
         orbits.status[own[orbits.converged[own]]] = statuses(self.shooting.model).index("not_converged")
         before = last = self.points[anchors[own]]
         for step in range(1, _SHORT_STEPS + 1):
@@ -114,47 +109,3 @@ class Anchors:
             if step == _SHORT_STEPS:
                 orbits.put(own, found, found.converged)
         return orbits
-
-
-def _sides(orbits: Orbits) -> Floats:
-    """The sign of det(I − J). It changes along a branch only at a multiplier of 1, and neighbouring branches, such as
-    the two that meet at a fold, have opposite signs."""
-    size = orbits.points.shape[1]
-    return np.sign(np.linalg.det(np.eye(size) - np.nan_to_num(orbits.shots.jacobian[:, :, :size])))
-
-
-def orbit_demand(shooting: Shooting, orbits: Orbits, constants: Mapping[str, Any]) -> Floats:
-    """The least μ at which each orbit never slips. For one that does slip, that is the demand of the sticking orbit
-    that Newton's method finds from it, and NaN if it finds none."""
-    demand, own = np.full(len(orbits.points), np.nan), np.flatnonzero(orbits.converged)
-    if not len(own):
-        return demand
-    model, coordinates, points = shooting.model, shooting.coordinates, orbits.points[own]
-    assert model.section
-    given = shooting.shared | pick(constants, own)
-    numbers = {
-        name: given[name] for name in (*map(str, (*model.parameters, *model.inputs)), "start_time") if name in given
-    }
-    # One member stands for all where an ensemble is checked and compiled.
-    first = pick(shooting_values(shooting, points, numbers), 0)
-    start = first.pop("start_time", shooting.settings.start_time)
-    settings = shooting.settings.replace(samples=None, start_time=start, until=np.inf)
-    gauge = Gauge(model, first, settings)
-
-    def lap(points: Floats, numbers: Mapping[str, Any]) -> Floats:
-        """The demand, where the sticking motion comes back to its start."""
-        columns, angles, _ = gauge.angles(shooting_values(shooting, points, numbers), np.zeros(len(points)), None)
-        near = SAME + 1000 * settings.tolerance
-        closes = np.isclose(shooting.points(columns), points, rtol=near, atol=near).all(axis=1)
-        return np.where(closes & (columns["crossings"] == settings.crossings), ratios(angles).max(axis=(0, 1)), np.nan)
-
-    demand[own] = lap(points, numbers)
-    if len(slipping := np.flatnonzero(np.isnan(demand[own]))) and without_slip(model) is not model:
-        # A coordinate with a default, such as the foot's speed, has it in a sticking motion.
-        defaults = np.array([model.section.defaults.get(name, np.nan) for name in coordinates])
-        guesses, numbers = np.where(np.isnan(defaults), points[slipping], defaults), pick(numbers, slipping)
-        sticking = solve(Shooting(without_slip(model), first, settings), guesses, numbers)
-        # From far away, Newton's method can land on the neighbouring branch of gaits, whose demand is not this one's.
-        same = sticking.converged & (_sides(sticking) == _sides(orbits)[own[slipping]])
-        demand[own[slipping]] = np.where(same, lap(sticking.points, numbers), np.nan)
-    return demand

@@ -14,10 +14,11 @@ from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError
 from saltus.mechanics.variants import without_slip
 from saltus.studies.batches import Batch
+from saltus.studies.demand.gauge import GRIPS, NO_GAIT, SLIPS, Gauge, check_contacts
+from saltus.studies.demand.models import PLACES, section_needs_sliding
 from saltus.studies.derived import cell_shares, checked_options, run_study_ensemble, with_ends
-from saltus.studies.friction.demand import GRIPS, NO_GAIT, SLIPS, Gauge, check_contacts
-from saltus.studies.friction.gaits import Anchors, idle_coefficients, shooting_values
-from saltus.studies.friction.models import PLACES, section_needs_sliding
+from saltus.studies.friction.gaits import Anchors, idle_coefficients
+from saltus.studies.orbits.demand import shooting_values
 from saltus.studies.orbits.newton import multipliers, solve, statuses
 from saltus.studies.orbits.periodic import is_stable, require_orbit
 from saltus.studies.orbits.shooting import Shooting, pick, section_settings

@@ -11,7 +11,7 @@ from saltus.codegen.evaluate import evaluator
 from saltus.description.model import Model, as_model
 from saltus.ensemble.assignment import by_name
 from saltus.errors import SaltusError, suggest
-from saltus.studies.friction.models import rough_contacts
+from saltus.studies.demand.models import rough_contacts
 from saltus.studies.orbits.periodic import periodic_orbit
 from saltus.studies.return_map import return_map
 from saltus.values.kinds import Floats, as_count

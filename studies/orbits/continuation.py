@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from saltus.campaign.results import flag_attributes, variable_attributes
 from saltus.description.model import Model
 from saltus.ensemble.assignment import by_name
 from saltus.ensemble.columns import FLAG, Columns
-from saltus.ensemble.results import flag_attributes, variable_attributes
 from saltus.errors import SaltusError, suggest
 from saltus.storage.files import PathLike, check_destination, save
 from saltus.storage.provenance import attributes

@@ -83,6 +83,13 @@ def multipliers(shots: Shots) -> Any:
     return result
 
 
+def branch_sides(orbits: Orbits) -> Floats:
+    """The sign of det(I − J). It changes along a branch only at a multiplier of 1, and neighbouring branches, such as
+    the two that meet at a fold, have opposite signs."""
+    size = orbits.points.shape[1]
+    return np.sign(np.linalg.det(np.eye(size) - np.nan_to_num(orbits.shots.jacobian[:, :, :size])))
+
+
 def solve_linear(matrices: Floats, sides: Floats) -> Floats:
     """Each system's solution; or its shortest least-squares one where it is singular, as in a family of orbits."""
     # By Hadamard's inequality this compares the determinant with its largest possible value.

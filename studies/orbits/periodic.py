@@ -13,8 +13,8 @@ from saltus.ensemble.columns import Columns
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError
 from saltus.studies.batches import Batch, split_options
-from saltus.studies.friction.gaits import orbit_demand
-from saltus.studies.friction.models import rough_contacts, section_needs_sliding
+from saltus.studies.demand.models import rough_contacts, section_needs_sliding
+from saltus.studies.orbits.demand import orbit_demand
 from saltus.studies.orbits.newton import Orbits, multipliers, solve, statuses
 from saltus.studies.orbits.shooting import Shooting, section_settings
 from saltus.values.kinds import Floats, as_count

@@ -14,7 +14,7 @@ from saltus.ensemble.ensemble import Ensemble
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError
 from saltus.mechanics.transitions import INDETERMINATE
-from saltus.studies.friction import models
+from saltus.studies.demand import models
 from saltus.values.kinds import Floats, PerEvent
 
 STICKS, SLIPS, NO_GAIT = "sticks", "slips", "no_gait"

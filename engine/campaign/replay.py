@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from saltus.campaign.results import members_dataset
 from saltus.description.names import STATUSES
 from saltus.ensemble.columns import Columns
 from saltus.ensemble.ensemble import Ensemble
-from saltus.ensemble.results import members_dataset
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError
 from saltus.storage.files import PathLike, open_result

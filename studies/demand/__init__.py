@@ -1,0 +1,1 @@
+"""Measuring how much friction a motion demands."""
