@@ -28,7 +28,7 @@ MARKS = {
     "write": ("/storage/files.py", "/storage/streaming.py", "/storage/atomic.py", "/campaign/parts.py"),
     "other": ("/ensemble/columns.py", "/campaign/results.py", "/campaign/run.py:deliver", "/studies/files/"),
     "statistics": ("/reports.py:summarize", ":conclude", *(f"/studies/{name}" for name in (
-        "basins/", "comparison/", "control/", "friction/", "homogenization/", "orbits/", "risk.py"
+        "basins/", "comparison/", "control/", "demand/", "friction/", "homogenization/", "orbits/", "risk.py"
     ))),
 }  # fmt: skip
 WAITING = ("/threading.py:wait", "/futures/thread.py:_worker")

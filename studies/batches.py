@@ -20,9 +20,9 @@ def split_options(options: Mapping[str, Any], summaries: bool = False) -> tuple[
     """The options of `simulate` that say where to run and write, and those that decide the result."""
     if options.get("summary") and not summaries:
         raise SaltusError("summary is for simulate and return_map. Drop it: this study keeps every member.")
-    where = {field.name for field in dataclasses.fields(RunOptions)}
-    how = RunOptions(**{name: value for name, value in options.items() if name in where})
-    return how, {name: value for name, value in options.items() if name not in where}
+    where = {field.name for field in dataclasses.fields(RunOptions)} - {"takes_summary"}
+    how = RunOptions(**{name: value for name, value in options.items() if name in where}, takes_summary=summaries)
+    return how, how.with_stored_step({name: value for name, value in options.items() if name not in where})
 
 
 def check_names(model: Model, values: Mapping[Any, Any], results: Sequence[str]) -> None:

@@ -105,10 +105,12 @@ def merge(
     return load(out)
 
 
-def is_finished(out: Path, layout: Layout) -> bool:
+def is_finished(out: Path, layout: Layout, any_versions: bool = False) -> bool:
     """Whether `out` holds this very study's result. Any other file there is refused."""
     if not (attrs := stored_attributes(out)):
         return False
+    if any_versions and "versions" in attrs:
+        attrs["versions"] = layout.frame.attrs["versions"]
     if not (reasons := differences(layout.frame.attrs, attrs)):
         with open_result(out) as stored:
             if "summary" in attrs or all(_is_stored(stored, layout, name) for name in layout.columns):

@@ -83,10 +83,16 @@ class Parts:
 
     def refuse_others(self, attrs: Mapping[str, Any]) -> None:
         for identity in {match["identity"] for match in listing(self.folder)} - {self.identity}:
-            reasons = ""
+            reasons, theirs = "", {}
             with contextlib.suppress(SaltusError):
                 theirs = Parts(self.folders, identity).manifest()["layout"]["frame"]["attrs"]
                 reasons = f" (it differs in {', '.join(differences(attrs, theirs) or ['its variables'])})"
+            if (made_by := theirs.get("versions", attrs["versions"])) != attrs["versions"]:
+                raise SaltusError(
+                    f"{self.folder} holds parts that were made by {made_by}, and this is {attrs['versions']}. Parts "
+                    "of different versions are never mixed. Merge them if they are complete, finish the run with "
+                    "those versions, or give overwrite=True (--overwrite) to discard them."
+                )
             raise SaltusError(
                 f"{self.folder} holds parts of a different study{reasons}. Choose another output, restore the study "
                 "to resume it, or give overwrite=True (--overwrite) to discard those parts."

@@ -37,9 +37,9 @@ def check_memory(needed: int, what: str, remedy: str) -> None:
         )
 
 
-def check_disk(needed: int, path: Path) -> None:
+def check_disk(needed: int, path: Path, remedy: str = "") -> None:
     if needed > (available := free_space(path)):
         raise SaltusError(
             f"{path} needs {readable_size(needed)} more of disk, counting its parts, and {readable_size(available)} is "
-            "free. Free some space, write elsewhere, record less, or keep statistics alone: summary=True (--summary)."
+            f"free. Free some space, or write elsewhere. {remedy}".rstrip()
         )

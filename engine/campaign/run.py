@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from saltus.ensemble.ensemble import Ensemble
 from saltus.errors import RunError, SaltusError
 from saltus.kernel.cuda import gpu_count
 from saltus.storage.files import as_path, check_destination, load, stored_attributes
+from saltus.storage.provenance import versions
 from saltus.storage.streaming import Layout
 from saltus.values.kinds import as_count
 
@@ -40,7 +41,10 @@ _GPU_CALL_BYTES, _THREADS_PER_GPU = 16_000_000, 8
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """How and where an ensemble runs, checked before any work. `simulate` documents the fields."""
+    """How and where an ensemble runs, checked before any work.
+
+    `simulate` documents the fields, but for `takes_summary`, which is the study's own and not an option.
+    """
 
     out: Any = None
     overwrite: bool = False
@@ -50,6 +54,7 @@ class RunOptions:
     cluster: Any = None
     threads: int | None = None
     chunk_size: int | None = None
+    takes_summary: bool = True
 
     def __post_init__(self) -> None:
         for name in ("threads", "chunk_size"):
@@ -69,6 +74,22 @@ class RunOptions:
             assign(self, shard=_shard(self.shard))
             if self.out is None:
                 raise SaltusError("A shard leaves its parts beside the output. Give every shard the same out=.")
+
+    def with_stored_step(self, deciding: Mapping[str, Any]) -> dict[str, Any]:
+        """The options that decide a result. Where they leave the step to the pilot, they get that of a result at `out`.
+
+        Such a result is either returned or refused, and another release's pilot must not make it a different study.
+        """
+        if self.out is None or self.overwrite or deciding.get("step") is not None:
+            return dict(deciding)
+        return {**deciding, "step": stored_attributes(self.out).get("step")}
+
+    @property
+    def smaller(self) -> str:
+        """How a result could be made smaller."""
+        if self.takes_summary and self.summary is None:
+            return "Or record less, or keep statistics alone: summary=True (--summary)."
+        return "Or ask for less."
 
 
 def _shard(given: Any) -> tuple[int, int]:
@@ -131,7 +152,7 @@ class _Run:
     def check_memory(self, kept: int = 0) -> None:
         size = self.task.ensemble.size
         working = _WORKING_COPIES * min(self.threads * self.stride, size) * self.member_bytes
-        remedy = "Write it to disk with out=, keep statistics alone with summary=True, or record less."
+        remedy = f"Write it to disk with out=. {self.options.smaller}"
         check_memory(kept + working, f"A result of {size:,} members", remedy if kept else "Record less of each.")
 
     def compute(self, spans: Sequence[Span], deliver: Deliver, total: int) -> None:
@@ -193,9 +214,11 @@ def _kept(run: _Run, layout: Layout, out: Path, conclude: Conclusion | None) -> 
     parts = Parts([folder_of(out)], identity_of(manifest))
     spans = shard_spans(layout.size, run.block, *options.shard) if options.shard else [(0, layout.size)]
     if not options.overwrite:
-        if is_finished(out, layout):
-            parts.remove()
-            Progress(options.progress, layout.size).say(f"{out} already holds this study's result.")
+        if is_finished(out, layout, any_versions=True):
+            if (made_by := stored_attributes(out)["versions"]) == versions():
+                parts.remove()
+            note = f" It was made by {made_by}." * (made_by != versions())
+            Progress(options.progress, layout.size).say(f"{out} already holds this study's result.{note}")
             return _shard_note(layout, options.shard, spans) if options.shard else load(out)
         parts.refuse_others(layout.frame.attrs)
     run.check_memory()
@@ -204,7 +227,7 @@ def _kept(run: _Run, layout: Layout, out: Path, conclude: Conclusion | None) -> 
     if options.shard is None:
         parts.remove_result_drafts()
     needed = members_in(missing) + (0 if options.shard else layout.size * (2 if conclude else 1))
-    check_disk(plan.disk_bytes(needed) if plan else needed * layout.member_bytes, out)
+    check_disk(plan.disk_bytes(needed) if plan else needed * layout.member_bytes, out, options.smaller)
     if options.overwrite:
         parts.discard_others()
     kept = f"Finished work is kept in {parts.folder}: run the same command again to resume."

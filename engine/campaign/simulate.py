@@ -45,7 +45,6 @@ def simulate(
 
     docs/results.md describes the result, and docs/clusters.md long runs.
     """
-    settings = Settings.of(until=until, **options)
     how = RunOptions(
         out=out,
         overwrite=overwrite,
@@ -56,4 +55,5 @@ def simulate(
         threads=threads,
         chunk_size=chunk_size,
     )
+    settings = Settings.of(until=until, **how.with_stored_step(options))
     return run_ensemble(Ensemble(model, values, settings), how)

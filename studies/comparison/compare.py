@@ -87,9 +87,10 @@ def compare(
     with ExitStack() as files:
         if not (isinstance(model, xr.Dataset) or callable(model) or isinstance(model, Model)):
             model = files.enter_context(open_result(model))
-        stored, plain = (
-            _stored(model, values, deciding) if isinstance(model, xr.Dataset) else _new(model, values, deciding)
-        )
+        if isinstance(model, xr.Dataset):  # it has its own step, whatever lies at `out`
+            stored, plain = _stored(model, values, deciding | {"step": options.get("step")})
+        else:
+            stored, plain = None, _new(model, values, deciding)
         check_names(plain.model, plain.values, _OWN_NAMES)
         if out is None:  # before any work, by what a comparison holds at the least
             _check_memory(plain.size, 8 * len(plain.assignment.starts))
@@ -116,10 +117,10 @@ def _check_memory(size: int, member_bytes: int) -> None:
     check_memory(size * member_bytes, f"A comparison of {size:,} members", "Write it to disk with out=, or take fewer.")
 
 
-def _new(model: Any, values: Any, deciding: dict[str, Any]) -> tuple[None, Ensemble]:
+def _new(model: Any, values: Any, deciding: dict[str, Any]) -> Ensemble:
     if values is None or (deciding.get("until") is None and deciding.get("crossings") is None):
         raise SaltusError("A new ensemble needs its values, and until= or crossings=. Give them, or a stored result.")
-    return None, Ensemble(model, values, Settings.of(**deciding))
+    return Ensemble(model, values, Settings.of(**deciding))
 
 
 def _stored(result: xr.Dataset, values: Any, deciding: dict[str, Any]) -> tuple[xr.Dataset | None, Ensemble]:

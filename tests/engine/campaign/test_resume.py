@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import shutil
 
@@ -8,7 +9,9 @@ import sympy as sp
 import saltus as sl
 from saltus.campaign import merging, resources
 from saltus.campaign.parts import Parts
+from saltus.ensemble import pilot
 from saltus.errors import RunError
+from saltus.storage import provenance
 
 HISTORIES = {"record_events": 2, "times": [0.5, 1.0]}
 
@@ -70,6 +73,56 @@ def test_a_finished_run_is_not_run_or_written_again(drop, out, assert_same, memb
     assert not members_run
     assert (out.stat().st_ino, out.stat().st_mtime_ns) == (written.st_ino, written.st_mtime_ns)
     assert drop(out=out, seed=1, overwrite=True).seed == 1
+
+
+@contextlib.contextmanager
+def earlier_release(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(pilot, "choose_step", lambda *_: 0.0123)
+        patch.setattr(provenance, "versions", lambda: "saltus 0.0.1")
+        yield
+
+
+@pytest.mark.parametrize("study", [sl.simulate, sl.studies.sensitivities])
+def test_a_finished_run_of_an_earlier_release_is_returned(out, assert_same, monkeypatch, study):
+    def run(**options):
+        return study(sl.models.bouncing_ball(), {"y": [1, 2], "v": 0}, until=1, out=out, **options)
+
+    with earlier_release(monkeypatch):
+        first = run()
+    assert_same(run(), first)
+    with pytest.raises(sl.SaltusError, match="differs from this study in step"):
+        run(step=0.1)
+    assert run(overwrite=True).step != first.step == 0.0123
+
+
+def test_parts_of_an_earlier_release_are_merged_but_never_added_to(drop, out, assert_same, monkeypatch):
+    with earlier_release(monkeypatch):
+        whole = drop()
+        drop(out=out, shard="0/2")
+    with pytest.raises(sl.SaltusError, match=r"made by saltus 0\.0\.1"):
+        drop(out=out, shard="1/2", step=whole.step)
+    with earlier_release(monkeypatch):
+        drop(out=out, shard="1/2")
+    assert_same(sl.merge(out), whole)
+
+
+def test_an_earlier_result_is_not_taken_for_the_run_that_replaces_it(drop, out, monkeypatch):
+    with earlier_release(monkeypatch):
+        drop(out=out, step=0.1)
+    drop(out=out, step=0.1, shard="0/1", overwrite=True)
+    assert drop(out=out).versions == "saltus 0.0.1"
+    with pytest.raises(sl.SaltusError, match="in the versions"):
+        sl.merge(out)
+    assert sl.merge(out, overwrite=True).versions == provenance.versions()
+
+
+@pytest.mark.parametrize(("study", "offered"), [(sl.simulate, True), (sl.studies.compare, False)])
+def test_a_full_disk_suggests_a_summary_only_to_a_study_that_takes_one(out, monkeypatch, study, offered):
+    monkeypatch.setattr(resources, "free_space", lambda _: 0)
+    with pytest.raises(sl.SaltusError, match="more of disk") as refusal:
+        study(sl.models.bouncing_ball(), {"y": sl.Normal(1, 0.01), "v": 0}, until=1, samples=10, out=out)
+    assert ("summary=True" in str(refusal.value)) == offered
 
 
 def test_a_slice_of_a_result_is_not_taken_for_it(drop, out):
