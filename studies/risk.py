@@ -86,10 +86,16 @@ def risk(
     if how.summary is not None:
         asked = how.summary if isinstance(how.summary, Mapping) else {}
         how = replace(how, summary={**asked, "pooled": False})  # the probability is wanted in each cell
+    elif how.shard is None:  # shards may be merged on a larger machine
+        _check_sorting(plain.size)
     ensemble = Batch("risk", model, values, plain.settings)
     ensemble.declare("probability", "survival", "duration", "failure_rate", "median_life", "mean_life")
     ensemble.own_attributes["risk_options"] = json.dumps(own)
     return run_study_ensemble(ensemble, how, conclude)
+
+
+def _check_sorting(members: int) -> None:
+    check_memory(_SORTING * members, "Sorting the members by their lives", "Give summary=True, or fewer members.")
 
 
 def _chosen(given: Any, known: Sequence[str], what: str) -> list[str]:
@@ -138,7 +144,7 @@ def summary(result: xr.Dataset) -> str:
 
 def _lives(result: xr.Dataset, dims: list[Any], own: Mapping[str, Any]) -> dict[str, xr.Variable]:
     status, codes, confidence = result["status"], flag_codes(result["status"]), own["confidence"]
-    check_memory(_SORTING * status.size, "Sorting the members by their lives", "Give summary=True, or fewer members.")
+    _check_sorting(status.size)
 
     def by_cell(variable: xr.DataArray) -> np.ndarray:
         ordered = variable.broadcast_like(status).transpose(*dims, ...)

@@ -9,7 +9,7 @@ from saltus.storage.files import PathLike, as_path, check_destination, result_pa
 from saltus.studies.files.catalogue import find_study
 from saltus.studies.files.study import Study, check_options, options_of, read_study
 from saltus.studies.kinds import KINDS, kind_of, resolve
-from saltus.studies.reports import Report, check_figures, check_format, draw, save_figures, summarize
+from saltus.studies.reports import Report, check_figures, check_format, draw, figure_path, save_figures, summarize
 from saltus.studies.summaries import member_summary
 
 
@@ -31,7 +31,8 @@ def run_study(
     name = study.name if isinstance(study, Study) else find_study(study).stem
     path, format = check_destination(f"{name}.nc" if out is None else out, overwrite=True), check_format(format)
     # A result that is there may be this study's own, from a run that was stopped just after it. The study can tell.
-    check_destination(path, overwrite or (again := bool(stored_attributes(path))))
+    again = bool(stored_attributes(path))
+    check_destination(path, overwrite or again)
     if figures and not (overwrite or again) and options.get("shard") is None:
         check_figures(path, format, overwrite)
     study = study if isinstance(study, Study) else read_study(study)
@@ -47,7 +48,10 @@ def run_study(
         return Report(result, f"Shard {result.attrs['shard']} is done. When all are: saltus merge {path}")
     if "out" not in known:
         save(result, path, overwrite)
-    drawn = save_figures(draw(result), path, format, overwrite) if figures else ()
+    wanted = draw(result) if figures else {}
+    if again and not overwrite:  # the earlier run's figures stay, as its result does
+        wanted = {name: figure for name, figure in wanted.items() if not figure_path(path, name, format).exists()}
+    drawn = save_figures(wanted, path, format, overwrite)
     return Report(result, "\n".join(filter(None, [study.title, summarize(result)])), (path, *drawn))
 
 

@@ -71,6 +71,15 @@ def test_a_changed_study_does_not_replace_the_earlier_result(saltus_command):
     assert xr.load_dataset("throw.nc").attrs["seed"] == 1
 
 
+def test_a_finished_study_run_again_keeps_its_figures_and_draws_the_missing(saltus_command):
+    saltus_command("run throw.toml")
+    Path("throw.outcomes.png").write_text("as an earlier release drew it")
+    Path("throw.finals.png").unlink()
+    assert "throw.outcomes.png" not in saltus_command("run throw.toml")
+    assert Path("throw.outcomes.png").read_text() == "as an earlier release drew it"
+    assert Path("throw.finals.png").exists()
+
+
 def test_report_redraws_and_keeps_a_figure_that_was_changed(saltus_command):
     ran = saltus_command("run throw.toml")
     drawn = Path("throw.outcomes.png").read_bytes()

@@ -6,6 +6,7 @@ import sympy as sp
 from scipy import stats
 
 import saltus as sl
+from saltus.campaign import resources
 from saltus.studies import draw, merge_study, risk, summarize
 from saltus.studies.statistics import proportion
 
@@ -100,3 +101,10 @@ def test_summaries_and_shards_give_the_same_probability(tmp_path):
 def test_bad_input_is_refused(options, message):
     with pytest.raises(sl.SaltusError, match=message):
         risk(wear(), {"x": 0}, **options)
+
+
+def test_too_many_members_to_sort_are_refused_before_they_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(resources, "available_memory", lambda: 250_000_000)
+    with pytest.raises(sl.SaltusError, match="Sorting the members"):
+        risk(wear(), {"x": 0}, until=1, samples=3_000_000, out=tmp_path / "lives.nc")
+    assert not list(tmp_path.iterdir())
