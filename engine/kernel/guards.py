@@ -91,7 +91,8 @@ def is_due(z: Lane, me: Member, notes: Notes, job: Job, event: Any, allowed: boo
         slack = at.ROUNDING * z[row + at.MAGNITUDE] / z[at.LOOK_AHEAD]
         slack += STOPPED * abs(notes[note + FIRED_AT])
         changed = event.stoppable or (me.disturbed != 0 and abs(rate - notes[note + FIRED_AT]) > slack)
-        if changed and side * rate >= -slack:
+        # It may have fired on its way up, in a hop lower than its band. The reset has then turned it down.
+        if changed and (side * rate >= -slack or side * notes[note + FIRED_AT] > slack):
             standing = PUSHING
         else:
             side = -1.0 if event.directed and moving else 0.0

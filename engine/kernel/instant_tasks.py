@@ -16,6 +16,8 @@ from saltus.kernel.layout import Layout
 LOOK_AHEAD = 2.0**-24
 # The last correction to an event's time is linear, which is exact to rounding within this share of the step.
 LINEAR = 1e-7
+# Or nearly: the longest such correction misses a guard that turns through half a cycle in the step by this share of it.
+BENDING = 2e-13
 
 
 class Examiner:
@@ -96,6 +98,9 @@ class Examiner:
             side, rate = z[rows.sides + slot], self._trace(z, slot)[at.RATE]
             wait = -z[rows.watched + slot] / rate
             closing = (side > 0.0) & (rate < 0.0) if slot < self.code.DIRECTED else side * rate < 0.0
+            if slot < self.code.DIRECTED:  # the way back from the step's end may have undone its rise through zero
+                undone = (rate > 0.0) & (abs(wait) < far) & (z[at.AIM] != float(slot))
+                z[rows.sides + slot] = where(undone, -1.0, side)
             first = closing & (-far < wait) & (wait < minimum(where(z[at.AIM] == float(slot), far, near), shift))
             shift, aim = where(first, wait, shift), where(first, float(slot), aim)
         coincident, longest = self._window(z), LINEAR * z[at.LENGTH]
@@ -112,13 +117,14 @@ class Examiner:
             z[at.STATE + i] += where(linear, shift * z[rows.rates + i], 0.0)
 
         # What is left of the aim still counts as zero after its reset, unless it has jumped.
-        residual = z[at.RESIDUAL]
+        residual, bent = z[at.RESIDUAL], where(shift == 0.0, 0.0, abs(shift) / z[at.LENGTH] * (BENDING / LINEAR))
         for slot in slots:
             trace = self._trace(z, slot)
             z[rows.watched + slot] = left = fma(shift, trace[at.RATE], z[rows.watched + slot])
             allowed = fma(abs(trace[at.RATE]), coincident, z[at.TOLERANCE] * trace[at.MAGNITUDE]) * at.SAFETY
             small = (aim == float(slot)) & ((abs(left) <= allowed) | (z[at.LENGTH] == 0.0))
             unseen = minimum(0.125 * coincident * abs(trace[at.RATE]), z[at.TOLERANCE])
+            unseen = fma(bent, trace[at.MAGNITUDE], unseen)
             residual = where(small, maximum(fma(abs(left), 2.0, unseen), residual), residual)
         z[at.RESIDUAL] = residual
 

@@ -9,7 +9,7 @@ from saltus.kernel.inputs import hold_inputs, next_strobe, redraw, refill_budget
 from saltus.kernel.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.layout import Job
 from saltus.kernel.members import finish, log_event, next_sample_time, note_outputs, record_crossing
-from saltus.kernel.zeno import NOT_YET, note_firing, time_to_accumulation
+from saltus.kernel.zeno import NOT_YET, note_firing, take_back_skip, time_to_accumulation
 
 # Newton's method squares an event's error in each arrival, unless the guard is grazing.
 MOST_ARRIVALS = 4
@@ -27,7 +27,7 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     me.aside, me.anchor, me.seen, me.since, me.patience, me.haven = at.NONE, at.NONE, 0, 2, 2, at.NONE
     me.anchor_time, me.gap, me.ratio, me.zeno_time = 0.0, 0.0, 0.0, nan
     z[at.RESIDUAL], me.skipped, me.strobes = 0.0, 0.0, 0.0
-    me.ending, me.thinnest, me.disturbed = at.NONE, inf, 0
+    me.ending, me.thinnest, me.disturbed, me.cycle = at.NONE, inf, 0, 0
     for i in range(plan.states):
         z[at.STATE + i] = given(me, job, at.START_STATE + i)
     for k in range(plan.varying):
@@ -64,6 +64,8 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     plan, mode = job.plan, job.modes[me.mode]
     if me.ending != at.NONE:
         return finish(z, me, notes, job, me.ending)
+    if me.skipped > 0.0 and take_back_skip(z, me, notes, job):
+        return task_of(me.mode, at.EXAMINE_TASK)
     if me.arriving:
         if z[at.SHIFT] != 0.0 and me.arriving < MOST_ARRIVALS:
             me.arriving, z[at.RESIDUAL] = me.arriving + 1, 0.0
@@ -112,6 +114,9 @@ def _fire(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
             return _accumulate(z, me, notes, job)
         me.rate, me.band = z[event.row + at.RATE], z[event.row + at.BAND]
         mark_fired(me, notes, event, me.rate)
+        past = abs(z[job.plan.watched + event.slot])
+        if me.band < past <= at.SAFETY * me.band:  # overdue by rounding alone, so still at zero after its reset
+            z[at.RESIDUAL] = max(z[at.RESIDUAL], 2.0 * past)
         note_firing(z, me, job, event.slot)
     if me.events >= job.plan.max_events:
         return finish(z, me, notes, job, at.EVENT_LIMIT)

@@ -111,8 +111,8 @@ PLAN = record(
 )
 # A mode's guards with a direction come first.
 MODE = record("first_event first_guarded end_event guard_count directed_count still")
-# `slot` is the guard's place in its mode; it, `status` and `zeno` are NONE where there is none. Events in one `group`
-# are one event in several modes. `stoppable` says that the reset can change the guard's rate. Its trace starts at `row`.
+# `slot` is the guard's place in its mode, and its trace starts at `row`; they, `status` and `zeno` are NONE where there
+# is none. Events in one `group` are one event in several modes. A `stoppable` guard's rate can change in the reset.
 EVENT = record("next_guarded name target status zeno resets slot group directed stoppable row")
 # Something that rewrites parameter rows during a run. A signal's table is named in `starts`, from `column` on.
 SOURCE = record("kind row column table length event", "strength spacing", "key")
@@ -124,7 +124,7 @@ MEMBER = record(
     # Side steps, and the task that follows them.
     "aside resume "
     # The watch for accumulation.
-    "anchor seen since patience haven haven_at",
+    "anchor seen since cycle patience haven haven_at",
     "rate band clearance thinnest length skipped horizon foreseen shift strobes anchor_time gap ratio zeno_time",
 )
 # A member's notes begin with this many for each group.

@@ -17,6 +17,7 @@ EASY = 2.0**-9
 SIDE_BY_SIDE = 4
 # The fifth-order formula sees a jump near either end of the step at about a quarter of its effect.
 ROUGH = 4.0
+ESTIMATES = (tableau.FIFTH_ORDER_ERROR, tableau.FOURTH_ORDER_ERROR, tableau.THIRD_ORDER_ERROR)
 
 
 class Stepper:
@@ -71,20 +72,24 @@ class Stepper:
         point[len(self.moving)] = fma(length, share, clock[0])
 
     def _estimate_error(self, z: Any, clock: Any, stages: Any, point: Any) -> None:
-        fifth, third, largest = 0.0, 1e-290, z[at.SCALE]  # the start keeps 0 / 0 away
+        fifth, fourth, third, largest = 0.0, 0.0, 1e-290, z[at.SCALE]  # the start keeps 0 / 0 away
         for k, i in enumerate(self.moving):
             rates, end = self.flow.across(stages, k), point[k]
             weight = 1.0 / maximum(z[at.SCALE], abs(z[at.STATE + i]), abs(end))
             # The added zero carries a NaN or an infinity at the step's end into the estimate.
-            high, low = dots([(tableau.FIFTH_ORDER_ERROR, rates), (tableau.THIRD_ORDER_ERROR, rates)])
-            high, low = fma(end + rates[12], 0.0, high * weight), low * weight
-            fifth, third = fma(high, high, fifth), fma(low, low, third)
+            high, middle, low = (total * weight for total in dots([(formula, rates) for formula in ESTIMATES]))
+            high = fma(end + rates[12], 0.0, high)
+            fifth, fourth, third = fma(high, high, fifth), fma(middle, middle, fourth), fma(low, low, third)
             largest = maximum(abs(end), largest) if i < self.layout.leading else largest
             z[self.rows.next_state + i], z[self.rows.next_rates + i] = end, rates[12]
         for i in sorted(set(range(self.layout.states)) - set(self.moving)):
             z[self.rows.next_state + i] = z[at.STATE + i]
-        # Hairer's combination of the two embedded formulas, which is of eighth order.
-        error = abs(clock[1]) * fifth / (sqrt(fma(third, 0.01, fifth)) * z[at.TOLERANCE])
+        # The fifth-order formula is blind at some long steps, as at λh = −5.65. There the fourth-order one comes near
+        # to the third, and counts too.
+        share = 8.0 * fourth / fma(fourth, 30.0, third)
+        expected = fma(fourth, share * share, fifth)
+        # Hairer's combination of the embedded formulas, which is of eighth order.
+        error = abs(clock[1]) * expected / (sqrt(fma(third, 0.01, expected)) * z[at.TOLERANCE])
         if not self.flow.code.SMOOTH:
             # It assumes smoothness. Across a kink or a jump, no formula is better than the worse of the two.
             branches = self.flow.across(stages, self.width - 1)

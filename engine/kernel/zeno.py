@@ -5,10 +5,10 @@ shrinking by a steady ratio while the guard's excursions have become too small f
 only bunch up keep their excursions.
 """
 
-from math import inf
+from math import inf, sqrt
 
 from saltus.kernel import layout as at
-from saltus.kernel.common import pace, trace_row
+from saltus.kernel.common import is_directed, pace, trace_row
 from saltus.kernel.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.layout import Job
 
@@ -19,6 +19,10 @@ RESOLVABLE = 1e4
 LAST_RESORT = 1e2
 # The limit is extrapolated to first order, so the time left is kept to this share of a step where rounding allows.
 LONGEST_SKIP = 1e-4
+# Its error, the square of that share, is also kept well below the tolerance, since later events magnify it.
+SKIP_SHARE = 0.02
+# A guard at rest can fall about this far in the longest skip.
+NEARBY = LONGEST_SKIP**2
 
 
 @logic
@@ -27,10 +31,10 @@ def note_firing(z: Lane, me: Member, job: Job, fired: int) -> None:
     me.thinnest, me.clearance = min(me.thinnest, abs(me.rate) / me.band), inf
     if me.seen >= 3 and me.ratio < 1.0:
         for slot in range(job.modes[me.mode].guard_count):
-            distance = max(abs(z[job.plan.watched + slot]) - z[at.TOLERANCE] * z[at.SCALE], 0.0)
+            distance = abs(z[job.plan.watched + slot]) - max(z[at.TOLERANCE], NEARBY) * z[at.SCALE]
             speed = abs(z[trace_row(job, slot) + at.RATE])
-            if slot != fired and distance < me.clearance * speed:
-                me.clearance = distance / speed
+            if slot != fired and (distance <= 0.0 or distance < me.clearance * speed):
+                me.clearance = distance / speed if distance > 0.0 else 0.0
 
 
 @logic
@@ -55,6 +59,8 @@ def time_to_accumulation(z: Lane, me: Member, notes: Notes, job: Job) -> float:
         me.since = 0
         return NOT_YET if moved else 0.0  # a cycle that takes no time and changes nothing
 
+    if me.since != me.cycle:  # another event has come between, and the states are no geometric sequence
+        me.cycle, me.clearance = me.since, 0.0
     gap = time - me.anchor_time
     ratio = gap / me.gap
     drift, thinnest = abs(ratio - me.ratio), me.thinnest
@@ -68,13 +74,20 @@ def time_to_accumulation(z: Lane, me: Member, notes: Notes, job: Job) -> float:
     return NOT_YET
 
 
+@logic
+def _is_crowded(me: Member, left: float) -> bool:
+    """Whether another guard may cross in the time left. It may gather speed, and its limit can be a last change off."""
+    return bool(me.clearance < 4.0 * max(left, me.gap))
+
+
 @rare
 def _skip(z: Lane, me: Member, notes: Notes, job: Job, drift: float, thinnest: float) -> float:
     """Go to the limit if that is as accurate as going on, or if rounding will soon make going on impossible."""
     ratio, tolerance, last = me.ratio, z[at.TOLERANCE], job.plan.note_history
     left, depth = me.gap * ratio / (1.0 - ratio), abs(me.rate) * me.gap
-    crowded = me.clearance < 2.0 * left
-    accurate = left <= LONGEST_SKIP * pace(z) and left * drift <= tolerance * pace(z) * (1.0 - ratio) ** 2
+    crowded = _is_crowded(me, left)
+    short = left <= min(LONGEST_SKIP, SKIP_SHARE * sqrt(tolerance)) * pace(z)
+    accurate = short and left * drift <= tolerance * pace(z) * (1.0 - ratio) ** 2
     unseen = depth <= tolerance * z[at.SCALE] and accurate and not crowded
     limit = LAST_RESORT if crowded else RESOLVABLE
     blurred = depth <= limit * me.band or (thinnest * me.gap <= limit and left <= LONGEST_SKIP * pace(z))
@@ -84,9 +97,32 @@ def _skip(z: Lane, me: Member, notes: Notes, job: Job, drift: float, thinnest: f
         # Aitken's limit. A counter or a toggle does not converge, and keeps its value.
         change = z[at.STATE + i] - notes[last + i]
         shrink = change / (notes[last + i] - notes[last + job.plan.states + i])
+        notes[last + i] = z[at.STATE + i]  # in case the skip is taken back
         if abs(shrink) <= 0.5 * (1.0 + ratio):
             z[at.STATE + i] += change * shrink / (1.0 - shrink)
     # A guard that was bouncing out of step with the anchor may have been taken a little past zero.
     slack = min(depth, RESOLVABLE * me.band) * 64.0 if crowded else depth
     z[at.RESIDUAL] = max(z[at.RESIDUAL], min(slack, tolerance))
     return float(left)
+
+
+@rare
+def take_back_skip(z: Lane, me: Member, notes: Notes, job: Job) -> bool:
+    """In the zeno mode: if the skip took a nearby guard past zero, enter the mode from the last firing instead.
+
+    Firing that event late could leave it past zero for good, as with a ball that bounces too little to regain the floor.
+    Only the states that stand still in this mode keep their limits.
+    """
+    plan, overshot = job.plan, False
+    for slot in range(job.modes[me.mode].guard_count):
+        row, value = trace_row(job, slot), z[plan.watched + slot]
+        earlier = value - z[row + at.RATE] * me.skipped
+        past = value < 0.0 if is_directed(me, job, slot) else value * earlier < 0.0
+        overshot |= past and z[row + at.STIR] != at.AT_ZERO
+    if not (overshot and _is_crowded(me, me.skipped)):
+        return False
+    for i in range(plan.states):
+        if z[plan.rates + i] != 0.0:
+            z[at.STATE + i] = notes[plan.note_history + i]
+    z[at.ORIGIN], z[at.RESIDUAL], me.skipped = me.anchor_time, min(z[at.RESIDUAL], me.band), 0.0
+    return True

@@ -179,7 +179,7 @@ def test_no_ball_falls_through_a_table_that_throws_it_about(flags, tolerance):
     values = {"y": sl.Uniform(0, 30), "v": 0, "a": sl.Uniform(5, 30), "e": sl.Uniform(0, 0.9)}
     result = sl.simulate(model, values, samples=500, until=60, tolerance=tolerance)
     assert set(flags(result.status)) == {"finished"}
-    assert result.min_gap.min() > -max(1e-6, 100 * tolerance)
+    assert result.min_gap.min() > -max(1e-9, 3 * tolerance)
 
 
 COUNTING = Model(
@@ -270,20 +270,36 @@ def test_one_ball_comes_to_rest_while_another_bounces(flags):
     assert_allclose(result.y, fall**2 - phase**2, atol=1e-6)
 
 
-def test_two_balls_come_to_rest_at_different_rates(flags):
+def two_balls():
     modes = {
         name: {x: u * i, u: -2 * i, y: v * j, v: -2 * j}
         for name, i, j in [("xy", 1, 1), ("x", 1, 0), ("y", 0, 1), ("none", 0, 0)]
     }
-    events = [Event("first", mode, x, -1, reset={u: -u / 2}, zeno=rest) for mode, rest in [("xy", "y"), ("x", "none")]]
+    events = [Event("first", mode, x, -1, reset={u: -p * u}, zeno=rest) for mode, rest in [("xy", "y"), ("x", "none")]]
     events += [
         Event("second", mode, y, -1, reset={v: -e * v}, zeno=rest) for mode, rest in [("xy", "x"), ("y", "none")]
     ]
+    return Model("balls", [x, u, y, v], {e: None, p: 0.5}, modes, events)
+
+
+@pytest.mark.parametrize("step", [None, 2, 0.02])
+def test_neither_ball_falls_through_when_both_come_to_rest_together(flags, step):
+    chance, count = np.random.default_rng(0), 20_000
+    first, second = 0.9 * chance.random((2, count)) ** chance.choice([1, 10], (2, count))
+    limit = chance.uniform(1, 3, count)
+    other = limit + chance.choice([-1, 1], count) * 10 ** chance.uniform(-9, -2, count)
+    heights = {"x": (limit * (1 - first) / (1 + first)) ** 2, "y": (other * (1 - second) / (1 + second)) ** 2}
+    result = sl.simulate(two_balls(), heights | {"u": 0, "v": 0, "p": first, "e": second}, until=4, step=step)
+    assert set(flags(result.mode)) == {"none"}
+    assert_allclose([result.x, result.y], 0, atol=1e-6)
+
+
+def test_two_balls_come_to_rest_at_different_rates(flags):
     restitution = np.linspace(0.1, 0.9, 17)
     limits = np.array([2.5, 2.999, 3, 3.001, 3.5])[:, None]
     fall = (limits * (1 - restitution) / (1 + restitution)).ravel()
     values = {"x": 1, "u": 0, "y": fall**2, "v": 0, "e": np.tile(restitution, 5)}
-    result = sl.simulate(Model("balls", [x, u, y, v], {e: None}, modes, events), values, until=4)
+    result = sl.simulate(two_balls(), values, until=4)
     assert set(flags(result.mode)) == {"none"}
     assert_allclose(result.zeno_time, np.repeat(np.maximum(limits, 3), 17), atol=1e-6)
     assert_allclose([result.x, result.y], 0, atol=1e-6)

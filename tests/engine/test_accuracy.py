@@ -52,6 +52,23 @@ def test_event_times_are_as_good_as_the_flow(tolerance):
     assert_allclose(member.event_time, math.pi * np.array([0.5, 1.5, 2.5]), rtol=0, atol=10 * tolerance)
 
 
+@pytest.mark.parametrize("tolerance", [1e-5, 5e-8])
+def test_no_long_step_hides_its_error(tolerance):
+    """Dormand and Prince's own estimate is zero at k·step = 5.655, where the error is 0.25."""
+    rates = np.r_[np.linspace(0.1, 12, 5000), np.linspace(5.65, 5.66, 1000)]
+    decay = Model("decay", [y], {k: 1}, {"flow": {y: -k * y}})
+    result = sl.simulate(decay, {"y": 1, "k": rates}, until=1, step=1, tolerance=tolerance)
+    assert_allclose(result.y, np.exp(-rates), atol=tolerance)
+
+
+def test_only_plain_formulas_get_steps_too_long_to_meet_a_pulse():
+    values = {"y": sl.Uniform(1, 2), "v": 0, "e": 1}
+    assert sl.simulate(BALL, values, samples=100, until=4).step > 4 / 32
+    pulse = Model("pulse", [y], {p: None}, {"flow": {y: sp.exp(-(((t - p) / 0.01) ** 2))}})
+    result = sl.simulate(pulse, {"y": 0, "p": sl.Uniform(0.5, 3.5)}, samples=1000, until=4)
+    assert_allclose(result.y, 0.01 * math.sqrt(math.pi), atol=1e-6)
+
+
 def test_a_member_far_faster_than_the_step_halves_it():
     rates = np.array([1, 1, 1, 1, 30, 1000])
     result = sl.simulate(SPRING, {"x": 1, "v": 0, "k": rates}, until=1, step=0.5)

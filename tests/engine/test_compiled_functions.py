@@ -76,6 +76,16 @@ def test_functions_of_one_argument(function):
         assert_array_equal(ARGUMENTS[within][~(close | (np.isnan(found) & np.isnan(expected)))], [])
 
 
+@pytest.mark.parametrize("formulas", [[sp.sin(x)], [sp.cos(x)], [sp.sin(x), sp.cos(x)]], ids=str)
+def test_waves_alone_and_in_pairs_whatever_their_neighbours(formulas):
+    """Lanes that all hold small angles skip the range reduction."""
+    angles = np.sort(np.r_[np.linspace(-2, 2, 1001), np.pi / 4 * np.arange(-9, 10), 1e3, -1e9, 1e13])
+    order = np.random.default_rng(0).permutation(len(angles))
+    found = compiled(formulas, {"x": angles})[0]
+    assert_allclose(found, [exact(formula, angles) for formula in formulas], rtol=0, atol=1e-15)
+    assert_array_equal(compiled(formulas, {"x": angles[order]})[0], found[:, order])
+
+
 def test_a_sine_too_large_to_reduce_is_not_a_number():
     assert not np.isfinite(singles()[0][SINGLE.index(sp.sin), abs(ARGUMENTS) > 1e15]).any()
 

@@ -57,10 +57,11 @@ def test_a_short_pulse_is_not_stepped_over():
     assert sl.simulate(SUM, {"x": 0, "u": pulse}, until=1e3).x == pytest.approx(area(pulse), abs=1e-6)
 
 
+@pytest.mark.parametrize("step", [None, 0.125, 0.07, 0.01])
 @pytest.mark.parametrize("width", [1e-3, 1e-9, 1e-13, 3e-16])
-def test_a_steep_edge_takes_a_guard_through_zero(flags, width):
+def test_a_steep_edge_takes_a_guard_through_zero(flags, width, step):
     signal = Signal([0, 1, 1 + width, 2, 3], [0, 0, 1, 1, 0])
-    member = sl.simulate(LEVEL, {"x": 0, "u": signal}, until=4, record_events=4).isel(member=0)
+    member = sl.simulate(LEVEL, {"x": 0, "u": signal}, until=4, record_events=4, step=step).isel(member=0)
     assert (flags(member.status), flags(member.event_name)) == (["finished"], ["rises", "falls"])
     assert_allclose([*member.event_time[:2], member.x], [1 + width / 2, 2.5, area(signal)], atol=1e-9)
 

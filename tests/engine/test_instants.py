@@ -107,11 +107,33 @@ def test_narrow_guards(shape, step):
 
 def test_fast_guards_are_never_aliased():
     model = Model("fast", [x], {p: None}, {"flow": {x: 0}}, [Event("zero", "flow", sp.cos(p * t) + 0.9)])
-    rates = np.r_[np.random.default_rng(0).uniform(10, 2000, 300), 2 * math.pi * np.array([30, 60, 210, 420])]
+    chance = np.random.default_rng(0)
+    rates = np.r_[chance.uniform(10, 2000, 300), chance.uniform(10, 120, 20_000), np.pi * np.array([60, 120, 420, 840])]
     result = sl.simulate(model, {"x": 0, "p": rates}, until=1, step=1)
     first = math.acos(-0.9)
     expected = sum(np.floor((rates - root) / (2 * math.pi)) + 1 for root in (first, 2 * math.pi - first))
     assert (result.events == expected).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"step": 1}, {"step": 0.2, "tolerance": 1e-5}], ids=str)
+def test_each_of_several_guards_fires_once_for_each_crossing(options):
+    """Now and then one crosses, either way, between a step's end and the event that the step was aimed at."""
+    directions, chance, count = [-1, 1, 0, -1], np.random.default_rng(0), 40_000
+    rates, phases, levels, counters = (sp.symbols(f"{name}:4") for name in ("rate", "phase", "level", "count"))
+    events = [
+        Event(f"e{i}", "flow", sp.sin(rates[i] * t + phases[i]) - levels[i], way, reset={counters[i]: counters[i] + 1})
+        for i, way in enumerate(directions)
+    ]
+    model = Model(
+        "waves", counters, dict.fromkeys(rates + phases + levels), {"flow": dict.fromkeys(counters, 0)}, events
+    )
+    drawn = [chance.uniform(*ends, (4, count)) for ends in [(0.5, 6), (0, 6.3), (-0.999, 0.999)]]
+    values = dict(zip(rates + phases + levels, np.concatenate(drawn), strict=True)) | dict.fromkeys(counters, 0)
+    result = sl.simulate(model, values, until=6, **options)
+    for counter, way, rate, phase, level in zip(counters, directions, *drawn, strict=True):
+        roots = [root for root, sign in [(np.arcsin(level), 1), (np.pi - np.arcsin(level), -1)] if way != -sign]
+        turns = [np.floor((phase + [[0], [6]] * rate - root) / (2 * np.pi)) for root in roots]
+        assert (result[counter.name] == sum(end - start for start, end in turns)).all()
 
 
 def digits(name, digit, mode="flow", *guard, **options):
