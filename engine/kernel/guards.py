@@ -81,7 +81,9 @@ def is_due(z: Lane, me: Member, notes: Notes, job: Job, event: Any, allowed: boo
         if me.skipped > 0.0:  # it may have crossed in the time that was skipped to reach an accumulation
             earlier = z[plan.watched + slot] - rate * me.skipped
             due = moving * earlier < -z[row + at.BAND] and is_armed(-moving, event.directed)
-        notes[note + STANDING], notes[note + SIDE] = OVERDUE if due else UNKNOWN, -moving
+        # Bands change within an instant, and may yet take in a guard that is nearly at zero.
+        standing = OVERDUE if due else KNOWN if z[row + at.STIR] == at.NEARLY else UNKNOWN
+        notes[note + STANDING], notes[note + SIDE] = standing, -moving if due else moving
         return due, False
 
     # Another guard may have turned it back while it was out of sight, as in a relay.

@@ -139,7 +139,8 @@ class Examiner:
             way = where(abs(value) <= band, where(clear, rate, 0.0), value)
             trace[at.HEADING] = trace[at.NEXT_SIDE] = heading = where(way > 0.0, 1.0, where(way == 0.0, 0.0, -1.0))
             turned = where(heading == z[self.rows.sides + slot], at.QUIET, at.TURNED)
-            trace[at.BAND], trace[at.STIR] = band, where(abs(value) <= band, at.AT_ZERO, turned)
+            stir = where(abs(value) <= at.SAFETY * band, at.NEARLY, turned)
+            trace[at.BAND], trace[at.STIR] = band, where(abs(value) <= band, at.AT_ZERO, stir)
 
 
 class Resetter:

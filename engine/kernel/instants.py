@@ -80,7 +80,7 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
 
     inside, chosen, undecided = z[at.INSIDE] != 0.0 or not me.entering, mode.end_event, False
     whens, index = plan.whens - mode.first_event, mode.first_guarded
-    least = at.QUIET if me.skipped > 0.0 else at.TURNED if me.opening else at.AT_ZERO
+    least = at.QUIET if me.skipped > 0.0 else at.TURNED if me.opening else at.NEARLY
     while index < mode.end_event:
         event = job.events[index]
         if not is_quiet(z, notes, event, least) or event.slot == me.forced:
@@ -114,9 +114,8 @@ def _fire(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
             return _accumulate(z, me, notes, job)
         me.rate, me.band = z[event.row + at.RATE], z[event.row + at.BAND]
         mark_fired(me, notes, event, me.rate)
-        past = abs(z[job.plan.watched + event.slot])
-        if me.band < past <= at.SAFETY * me.band:  # overdue by rounding alone, so still at zero after its reset
-            z[at.RESIDUAL] = max(z[at.RESIDUAL], 2.0 * past)
+        if z[event.row + at.STIR] == at.NEARLY:  # overdue by rounding alone, so still at zero after its reset
+            z[at.RESIDUAL] = max(z[at.RESIDUAL], 2.0 * abs(z[job.plan.watched + event.slot]))
         note_firing(z, me, job, event.slot)
     if me.events >= job.plan.max_events:
         return finish(z, me, notes, job, at.EVENT_LIMIT)

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from saltus.description.names import STATUSES
+
 # Rounding level, relative to a quantity's terms or to the time: 64 units in the last place.
 ROUNDING = 2.0**-46
 # A step's polynomial is trusted to this many times its error estimate, which is about a quarter of the error of a
@@ -48,8 +50,8 @@ SHIFT, LENGTH = LIMIT, ALARM
 END, MIDDLE, ESTIMATE, LOOK, NEXT_SIDE, TRACE_ROWS = range(4, 10)
 CLEAR, DOUBTFUL, UNRESOLVED = 0.0, 1.0, 2.0
 RATE, MAGNITUDE, BAND, STIR, HEADING = range(5)  # the same rows, after an examination
-# What stirs a guard: nothing, being on another side than the flow left it on, or being at zero.
-QUIET, TURNED, AT_ZERO = 0.0, 1.0, 2.0
+# What stirs a guard: nothing, being on another side than the flow left it on, being nearly at zero, or being there.
+QUIET, TURNED, NEARLY, AT_ZERO = 0.0, 1.0, 2.0, 3.0
 
 # Columns of `starts`, which are followed by the states, the varying parameters, and each signal's table.
 START_TIME, UNTIL, PERIOD, DRAW_INDEX, START_STATE = range(5)
@@ -61,7 +63,7 @@ LOG_TIME, LOG_NAME, LOG_MODE, LOG_STATE = range(4)
 SAMPLE_MODE, SAMPLE_STATE = range(2)
 KEPT_TIME, KEPT_COORDINATES = range(2)
 
-FINISHED, CONVERGED, ZENO, DIVERGED, EVENT_LIMIT, STEP_LIMIT, OUTSIDE_DOMAIN = range(7)
+FINISHED, CONVERGED, ZENO, DIVERGED, EVENT_LIMIT, STEP_LIMIT, OUTSIDE_DOMAIN = range(len(STATUSES))
 SIGNAL, NOISE, PER_EVENT = range(3)
 NONE = -1
 

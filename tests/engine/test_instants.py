@@ -136,6 +136,17 @@ def test_each_of_several_guards_fires_once_for_each_crossing(options):
         assert (result[counter.name] == sum(end - start for start, end in turns)).all()
 
 
+@pytest.mark.parametrize("step", [None, 1.5, 10])
+def test_a_ball_shot_into_a_corner_meets_both_walls_however_nearly_together(step):
+    walls = [Event("side", "flow", x**2 - 1, 1, reset={a: -a}), Event("end", "flow", y - 1, reset={v: -v})]
+    model = Model("corner", [x, a, y, v], {}, {"flow": {x: a, a: 0, y: v, v: 0}}, walls)
+    chance = np.random.default_rng(0)
+    start, speed, offset = chance.uniform([-0.9, 1, -3e-13], [0.9, 5, 3e-13], (20_000, 3)).T
+    values = {"x": start, "y": start + offset, "a": speed, "v": speed}
+    result = sl.simulate(model, values, until=10, step=step)
+    assert_allclose(result.y, 2 - start - 10 * speed, atol=1e-9)
+
+
 def digits(name, digit, mode="flow", *guard, **options):
     """An event that appends a digit to n, which so spells the order of the firings."""
     return Event(name, mode, *guard, reset={n: 10 * n + digit}, **options)
