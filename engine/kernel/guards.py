@@ -98,7 +98,9 @@ def is_due(z: Lane, me: Member, notes: Notes, job: Job, event: Any, allowed: boo
             standing = PUSHING
         else:
             side = -1.0 if event.directed and moving else 0.0
-    if event.directed and moving > 0.0:
+    # A floor that was being passed through counts again once a later reset has stopped that.
+    stopped = notes[note + STANDING] == KNOWN and moving == 0.0 and event.stoppable != 0 and me.entering != 0
+    if event.directed and (moving > 0.0 or stopped):
         side = 1.0
     armed = is_armed(side, event.directed)
     driven, forced = armed and moving == -side, armed and slot == me.forced

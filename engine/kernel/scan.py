@@ -89,7 +89,9 @@ def first_crossing(
             if not trusted and abs(height) <= doubt:
                 return UNSURE, side
             if side * height < -band and is_armed(side, directed):
-                return (0.0 if side * b[0] <= band else root(powers(b), 0.0, turn, side, FINELY)), side
+                if side * b[0] <= band:  # a dip from zero may be the polynomial's own, so a shorter step must end in it
+                    return (0.0 if at_floor else UNSURE), side
+                return root(powers(b), 0.0, turn, side, FINELY), side
             if abs(height) > band:
                 side = 1.0 if height > 0.0 else -1.0
 

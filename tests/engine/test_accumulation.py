@@ -325,3 +325,22 @@ def test_a_zeno_mode_that_accumulates_itself_ends(flags):
     result = sl.simulate(Model("ball", [y, v], {}, {"flight": {y: v, v: -2}}, [bounce]), {"y": 1, "v": 0}, until=9)
     assert flags(result.status) == ["zeno"]
     assert_allclose([result.time[0], result.y[0]], [3, 0], atol=1e-6)
+
+
+def test_a_mass_that_is_barely_pulled_off_a_wall_leaves_it(flags):
+    """It leaves as t³, and at this step the guard's polynomial dips by its own error."""
+    values = {"sigma": -0.9837702648189706, "x": -1.447552315884319, "v": 1.2356065244337282}
+    values |= {"zeta": 0.1321696209538825, "omega": 0.8660232955293805, "e": 0.061928535998092255}
+    result = sl.simulate(sl.models.impact_oscillator(), values, until=40, step=0.45779116575489015)
+    assert flags(result.status) == ["finished"]
+
+
+def test_a_floor_counts_again_once_a_later_reset_has_stopped_the_fall_through_it(flags):
+    events = [
+        Event("touch", "flight", y, -1, reset={n: n + 1}, zeno="rest"),
+        Event("catch", "flight", when=(n > 0) & (v < -1), reset={v: 0}),
+    ]
+    modes = {"flight": {y: v, v: -2, n: 0}, "rest": {y: 0, v: 0, n: 0}}
+    result = sl.simulate(Model("caught", [y, v, n], {}, modes, events), {"y": 1, "v": 0, "n": 0}, until=3)
+    assert flags(result.mode) == ["rest"]
+    assert_allclose([result.y, result.zeno_time], [[0], [1]], atol=1e-9)
