@@ -11,7 +11,7 @@ from saltus.mechanics.constraints import Constraints, Row
 from saltus.mechanics.contacts import OPEN, SLIP_SIGN, STICK, Contact, Mode, mode_name, switched
 from saltus.mechanics.impacts import MAY_SLIP, Impact, chatterjee_ruina
 from saltus.mechanics.lagrange import drift, with_rates
-from saltus.mechanics.thresholds import SLACK, SLOW, TOUCH, UNLOADED
+from saltus.mechanics.thresholds import SLACK, SLOW, SMALLEST, TOUCH, UNLOADED
 
 if TYPE_CHECKING:
     from saltus.mechanics.mechanism import Mechanism
@@ -53,7 +53,12 @@ class Motion:
     def _size(self, gap: sp.Expr, row: Row) -> sp.Expr:
         """What a gap's rounding error is relative to: its own terms, and the coordinates' effect on it."""
         terms = {*sp.Add.make_args(gap), *(entry * q for entry, q in zip(row.jacobian, self.rates, strict=True))}
-        return self.steps.let(sp.Add(*[sp.Abs(term, evaluate=False) for term in terms if term != 0]))
+        return self.steps.let(sp.Add(SMALLEST, *[sp.Abs(term, evaluate=False) for term in terms if term != 0]))
+
+    def slip_size(self, index: int) -> sp.Expr:
+        """What a slip velocity's rounding error is relative to."""
+        terms = zip(self.tangents[index].jacobian, self.rates.values(), strict=True)
+        return self.steps.let(sp.Add(SMALLEST, *[sp.Abs(a * rate, evaluate=False) for a, rate in terms if a != 0]))
 
     def name(self, mode: Mode) -> str:
         return mode_name(self.contacts, mode)

@@ -2,6 +2,8 @@
 
 # A few roundings of a gap's terms. It must lie within the integrator's own band round a guard's zero.
 ROUNDING = 1e-15
+# The least size of those terms, and of the integrator's scale. In a corner at the origin they all vanish.
+SMALLEST = 1e-12
 # A gap below this touches: well above that band for terms of order one, and well below any tolerance in use.
 TOUCH = 1e-12
 # A contact's velocity or acceleration below these is what integration at the default tolerance leaves behind.

@@ -1,6 +1,7 @@
 """The events of impacts, under the two laws for several contacts."""
 
 from collections.abc import Iterator
+from itertools import combinations
 
 import sympy as sp
 
@@ -60,7 +61,13 @@ class Sequential(Transitions):
 
     def impacts(self) -> Iterator[Event]:
         for i in self.open:
-            yield from self._ambiguous(i)
+            clashes = [self.touching(other) & self._clash(i, other) for other in self.open if other != i]
+            yield self.event(INDETERMINATE, guard=self.contacts[i].gap, when=sp.Or(*clashes), terminal=True)
+        if len(self.mode) > 2:  # one impact can then drive two other contacts in, whether they are open or closed
+            pairs = combinations(range(len(self.mode)), 2)
+            clashes = [self.touching(i) & self.touching(j) & self._clash(i, j) for i, j in pairs]
+            yield self.event(INDETERMINATE, when=sp.Or(*clashes), terminal=True)
+        yield from self._collapse()
         for i, contact in enumerate(self.contacts):
             hit = self.touching(i) & self.approaching(i) & self.above(self.motion.normals[i].gap, -SLACK)
             # Each of these changes the mode, so that all the contacts are examined afresh.
@@ -86,18 +93,32 @@ class Sequential(Transitions):
         jump = [a + b for a, b in zip(impact.jump, end, strict=True)]
         return self.motion.placed(alone) | self.motion.jumped(jump, after)
 
-    def _ambiguous(self, index: int) -> Iterator[Event]:
-        """Two coupled contacts that hit together: the outcome depends on which is taken first.
+    def _coupling(self, index: int, other: int) -> tuple[sp.Expr, sp.Expr]:
+        """Two normals' coupling, which is negative if they drive each other in, and the size that counts as none."""
+        row, second = self.motion.normals[index], self.motion.normals[other]
+        return self.motion.constraints.coupling(row, second), SPEED * (row.mobility + second.mobility)
+
+    def _clash(self, index: int, other: int) -> sp.Basic:
+        """Whether two coupled contacts are both approaching, so that the outcome depends on which is taken first.
 
         The exception is a plastic pair that drive each other in, as both end up stopped in either order.
         """
-        row, clashes = self.motion.normals[index], []
-        for other in (i for i in self.open if i != index):
-            second = self.motion.normals[other]
-            coupling = self.motion.constraints.coupling(row, second)
-            floor = SPEED * (row.mobility + second.mobility)
-            elastic = self.above(self.contacts[index].restitution + self.contacts[other].restitution)
-            ordered = self.above(coupling, floor) | (elastic & self.above(-floor, coupling))
-            fast = self.above(-SLOW, row.velocity) & self.above(-SLOW, second.velocity)
-            clashes.append(self.touching(other) & fast & self.let(ordered))
-        yield self.event(INDETERMINATE, guard=self.contacts[index].gap, when=sp.Or(*clashes), terminal=True)
+        coupling, floor = self._coupling(index, other)
+        elastic = self.above(self.contacts[index].restitution + self.contacts[other].restitution)
+        ordered = self.above(coupling, floor) | (elastic & self.above(-floor, coupling))
+        fast = [self.above(-SLOW, self.motion.normals[i].velocity) for i in (index, other)]
+        return sp.And(*fast) & self.let(ordered)
+
+    def _collapse(self) -> Iterator[Event]:
+        """Frictionless plastic impacts that drive each other in never end, but their limit stops them all at once."""
+        if len(self.closed) < 2 or any(self.contacts[i].rough for i in self.closed):
+            return
+        conditions = [sp.Or(*[self.approaching(i) for i in self.closed])]
+        for i in self.closed:
+            row = self.motion.normals[i]
+            plastic = ~self.above(self.contacts[i].restitution) | self.above(row.velocity, -SLOW)
+            conditions += [plastic, self.above(SPEED, row.velocity), self.above(row.gap, -SLACK)]
+        for pair in combinations(self.closed, 2):
+            coupling, floor = self._coupling(*pair)
+            conditions.append(self.above(floor, coupling))
+        yield self.event("impact", when=sp.And(*conditions), reset=self.motion.projected(self.mode))

@@ -34,8 +34,12 @@ class Transitions:
 
     def events(self) -> list[Event]:
         """In the order of examination: positions first, then velocities, then forces, then the guards."""
-        stages = (self._positions, self.impacts, self._velocities, self._forces, self._guards, self.touchdowns)
-        return [event for stage in stages for event in stage() if event.when != sp.false]
+        first = [*self._positions(), *self.impacts()]
+        # Settling stays in its mode, which is not examined afresh, yet it can push an open contact into its surface.
+        landings = {self.motion.label("touchdown", i) for i in self.open if self.closed}
+        again = [event for event in first if event.name in landings]
+        events = [*first, *self._velocities(), *again, *self._forces(), *self._guards(), *self.touchdowns()]
+        return [event for event in events if event.when != sp.false]
 
     def impacts(self) -> Iterator[Event]:
         """Guardless events that leave no touching contact approaching."""
@@ -131,6 +135,18 @@ class Transitions:
             adrift += [self.above(abs(error), 0 if error in self._states() else SPEED) for error in errors]
             near += [self.above(SLACK, abs(errors[-1]))]
         yield self.event("settle", when=sp.Or(*adrift) & sp.And(*near), reset=self.motion.projected(self.mode))
+        for i in self.sliding:
+            # Settling can turn a very slow slide round, and a guard that starts beyond zero would never fire.
+            slide, reset = self._slide(i)
+            turned = self.above(-ROUNDING * self.motion.slip_size(i), slide)
+            yield self.change(STICK, i, STICK, when=turned, reset=reset)
+
+    def _slide(self, index: int) -> tuple[sp.Expr, Reset]:
+        """What is positive while a contact slides in its mode's direction, and the reset that ends the slide."""
+        # Held still by other contacts, a point's velocity is rounding noise, which must not cross the guard.
+        offset = TOUCH if len(self.closed) > 1 else 0
+        slide = SLIP_SIGN[self.mode[index]] * self.motion.tangents[index].velocity + offset
+        return slide, self.motion.projected(switched(self.mode, index, STICK))
 
     def _states(self) -> set[sp.Symbol]:
         """The states that this mode holds at exactly zero."""
@@ -198,8 +214,5 @@ class Transitions:
                 for slip, margin in self._cone(self.mode, i).items():
                     yield self.change(slip, i, slip, guard=margin, reset=self._cleaned())
             elif i in self.sliding:
-                # Held still by other contacts, a point's velocity is rounding noise, which must not cross the guard.
-                offset = TOUCH if len(self.closed) > 1 else 0
-                guard = SLIP_SIGN[self.mode[i]] * self.motion.tangents[i].velocity + offset
-                reset = self.motion.projected(switched(self.mode, i, STICK))
+                guard, reset = self._slide(i)
                 yield self.change(STICK, i, STICK, guard=guard, reset=reset)

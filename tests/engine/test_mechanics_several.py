@@ -130,3 +130,52 @@ def test_a_body_crushed_between_two_surfaces_has_no_motion():
     result = sl.simulate(model, {"y": np.array([0, 0.9]), "dy": 0}, until=2)
     assert set(labels(result.status)) == {"indeterminate"}
     np.testing.assert_allclose(result.time, 1)
+
+
+def test_a_slide_too_slow_to_outlast_settling_does_not_run_backwards():
+    # The chatter of the right corner ends with a slide of 1e-9, which the projection onto the floor turns round.
+    start = {"x": 0, "y": 0.8718734226259424, "theta": -0.6658017097500121, "dx": 1.651502509201178}
+    start |= {"dy": -0.5571263947215752, "dtheta": -1.0677568383924338}
+    shape = {"a": 0.2882796237652525, "b": 0.2660500063276943, "mu": 0.8917497112498203, "e": 0.02045299274406545}
+    result = sl.simulate(box(True), start | shape, until=1, step=0.1146255054005839, times=np.linspace(0, 1, 41))
+    assert np.nanmax(result.trajectory_energy.diff("output_time")) < 1e-7
+
+
+def test_a_bouncing_point_comes_to_rest_in_a_wedge_at_the_origin():
+    walls = [
+        sl.Contact(name, y * sp.cos(tilt) + x * sp.sin(tilt), restitution=e) for name, tilt in (("l", a), ("r", -b))
+    ]
+    wedge = sl.Mechanism("wedge", {x: dx, y: dy}, {a: 1, b: 1, e: 0}, mass=sp.eye(2), potential=10 * y, contacts=walls)
+    ranges = {"x": (-0.2, 0.2), "dx": (-2, 2), "a": (0.5, 1.3), "b": (0.5, 1.3), "e": (0, 0.5)}
+    values = {"y": 1, "dy": 0} | {name: sl.Uniform(*bounds) for name, bounds in ranges.items()}
+    result = sl.simulate(wedge.model(), values, until=20, samples=500)
+    assert set(labels(result.status)) == {"finished"} and np.hypot(result.x, result.y).max() < 1e-9
+
+
+@cache
+def column():
+    """Three beads above a floor. The lowest has unit mass, and the others `a` and `b`."""
+    gaps = {"floor": x, "low": y - x, "high": theta - y}
+    arguments = {"mass": sp.diag(1, a, b), "potential": 10 * (x + a * y + b * theta)}
+    contacts = [sl.Contact(name, gap, restitution=e) for name, gap in gaps.items()]
+    return sl.Mechanism("column", RATES, {a: 1, b: 1, e: 0}, contacts=contacts, **arguments).model()
+
+
+def test_plastic_beads_end_at_rest_however_heavy_the_top_one():
+    values = FLAT | {"x": 0.1, "y": 0.3, "theta": 0.6, "b": np.geomspace(0.1, 1000, 20)}
+    result = sl.simulate(column(), values, until=1)
+    assert set(labels(result.status)) == {"finished"} and abs(result.theta).max() < 1e-9
+
+
+def test_bouncing_beads_do_not_pass_through_each_other():
+    ranges = {"x": (0, 0.3), "y": (0.3, 0.6), "theta": (0.6, 1), "a": (0.3, 3), "b": (0.3, 3), "e": (0.5, 0.9)}
+    values = FLAT | {name: sl.Uniform(*bounds) for name, bounds in ranges.items()}
+    result = sl.simulate(column(), values, until=3, samples=300)
+    assert set(labels(result.status)) <= {"finished", "indeterminate"}
+    assert min(result[f"min_gap_{name}"].min() for name in ("floor", "low", "high")) > -1e-8
+
+
+def test_an_elastic_impact_that_drives_two_contacts_in_is_indeterminate():
+    # The top bead hits two at rest. When the lowest rebounds from the floor, both of the upper gaps are closing.
+    values = FLAT | {"y": 0.0, "theta": 0.5, "a": 2.7, "b": 3, "e": 0.15}
+    assert labels(sl.simulate(column(), values, until=1).status) == "indeterminate"
