@@ -129,3 +129,11 @@ def test_the_block_lifts_settles_lifts_again_and_can_overturn():
     assert result.events[0] == 0 and list(labels(result.status)) == ["finished", "finished", "overturn"]
     lifts = result.event_time.values[1][(labels(result.event_name)[1] == "uplift") & (result.event_name[1] >= 0)]
     np.testing.assert_allclose(lifts, np.arcsin(1 / 1.001) + np.array([0, np.pi]), atol=1e-7)
+
+
+def test_a_record_that_only_just_lifts_the_block_leaves_it_at_rest():
+    peak = 9.81 * np.tan(0.55) * (1 + np.geomspace(1e-9, 1e-2, 200))
+    ground = {"spike": sl.Signal([4.5, 4.55, 4.6], [0, 1, 0]), "acceleration": sp.Symbol("peak") * sp.Symbol("spike")}
+    values = {"theta": 0.1, "omega": 0, "alpha": 0.55, "peak": peak}
+    result = sl.simulate(models.rocking_block(), values | ground, until=6)
+    assert set(labels(result.status)) == {"finished"} and set(labels(result["mode"])) == {"rest"}
