@@ -86,7 +86,7 @@ class Stepper:
             z[self.rows.next_state + i] = z[at.STATE + i]
         # The fifth-order formula is blind at some long steps, as at λh = −5.65. There the fourth-order one comes near
         # to the third, and counts too.
-        share = 8.0 * fourth / fma(fourth, 30.0, third)
+        share = 3.0 * fourth / fma(fourth, 10.0, third)
         expected = fma(fourth, share * share, fifth)
         # Hairer's combination of the embedded formulas, which is of eighth order.
         error = abs(clock[1]) * expected / (sqrt(fma(third, 0.01, expected)) * z[at.TOLERANCE])

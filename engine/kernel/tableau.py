@@ -20,7 +20,7 @@ A[:12, :12], A[12, :12] = DOP853.A, DOP853.B
 C = np.append(DOP853.C, 1.0)
 FIFTH_ORDER_ERROR, THIRD_ORDER_ERROR = DOP853.E5, DOP853.E3
 # The fourth divided difference of the rates. Of all sets of stages, these best cover the zeros of the fifth-order
-# formula: for y' = λy with Re λ ≤ 0 and |λh| up to 10, the error is then at most 16 times the estimate.
+# formula: for y' = λy with Re λ ≤ 0 and |λh| up to 10, the error is then at most 45 times the estimate.
 _NODES = [0, 5, 8, 9, 10]
 FOURTH_ORDER_ERROR = np.zeros(13)
 FOURTH_ORDER_ERROR[_NODES] = np.linalg.inv(np.vander(C[_NODES]))[0]
