@@ -110,7 +110,7 @@ def _skip(z: Lane, me: Member, notes: Notes, job: Job, drift: float, thinnest: f
 def take_back_skip(z: Lane, me: Member, notes: Notes, job: Job) -> bool:
     """In the zeno mode: if the skip took a nearby guard past zero, enter the mode from the last firing instead.
 
-    Firing that event late could leave it past zero for good, as with a ball that bounces too little to regain the floor.
+    Firing that event late could leave it past zero for good, as with a ball that bounces too little to get out.
     Only the states that stand still in this mode keep their limits.
     """
     plan, overshot = job.plan, False
