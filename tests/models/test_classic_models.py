@@ -137,3 +137,11 @@ def test_a_record_that_only_just_lifts_the_block_leaves_it_at_rest():
     values = {"theta": 0.1, "omega": 0, "alpha": 0.55, "peak": peak}
     result = sl.simulate(models.rocking_block(), values | ground, until=6)
     assert set(labels(result.status)) == {"finished"} and set(labels(result["mode"])) == {"rest"}
+
+
+def test_a_plastic_impact_just_before_the_forcing_turns_to_the_wall_sticks():
+    # The forcing cos t rises through the wall's position, zero, at 3π/2.
+    start = 1.5 * np.pi - np.geomspace(1e-9, 1e-3, 200)
+    values = {"x": 0, "v": 1, "omega": 1, "sigma": 0, "e": 0}
+    result = sl.simulate(models.impact_oscillator(), values, start_time=start, until=6)
+    assert set(labels(result.status)) == {"finished"} and set(labels(result["mode"])) == {"stuck"}
