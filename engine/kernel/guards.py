@@ -43,9 +43,7 @@ def is_pushing(notes: Notes, event: Any) -> bool:
 
 @logic
 def leave_instant(z: Lane, me: Member, notes: Notes, job: Job) -> None:
-    """Keep each guard's band at rest, its rate if that is clear, and its side, for the steps to come; and
-    each output's band.
-    """
+    """For the steps to come, keep each guard's band at rest, clear rate and side, and each output's band."""
     # What is left of a very steep guard is a matter of the time's rounding, and ends with the instant.
     plan, residual = job.plan, min(z[at.RESIDUAL], at.SAFETY * z[at.TOLERANCE])
     widest = 0.0

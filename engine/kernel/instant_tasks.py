@@ -89,6 +89,11 @@ class Examiner:
     def _window(self, z: Any) -> Any:
         return at.ROUNDING * maximum(abs(z[at.ORIGIN]), minimum(z[at.STEP], 1.0))
 
+    def _moves(self, z: Any, slot: int) -> Any:
+        """Whether a guard's rate is clear of rounding."""
+        trace = self._trace(z, slot)
+        return abs(trace[at.RATE]) * z[at.LOOK_AHEAD] > at.SAFETY * at.ROUNDING * trace[at.MAGNITUDE]
+
     def _polish(self, z: Any) -> None:
         """Newton's method on the first guard within reach, which becomes the aim. SHIFT keeps what is left to go."""
         rows, slots, aim, shift = self.rows, range(self.code.GUARDS), z[at.AIM], inf
@@ -99,7 +104,7 @@ class Examiner:
             wait = -z[rows.watched + slot] / rate
             closing = (side > 0.0) & (rate < 0.0) if slot < self.code.DIRECTED else side * rate < 0.0
             if slot < self.code.DIRECTED:  # the way back from the step's end may have undone its rise through zero
-                undone = (rate > 0.0) & (abs(wait) < far) & (z[at.AIM] != float(slot))
+                undone = (rate > 0.0) & self._moves(z, slot) & (abs(wait) < far) & (z[at.AIM] != float(slot))
                 z[rows.sides + slot] = where(undone, -1.0, side)
             first = closing & (-far < wait) & (wait < minimum(where(z[at.AIM] == float(slot), far, near), shift))
             shift, aim = where(first, wait, shift), where(first, float(slot), aim)
@@ -135,8 +140,7 @@ class Examiner:
             trace, value = self._trace(z, slot), z[self.rows.watched + slot]
             rate, rounding = trace[at.RATE], at.ROUNDING * trace[at.MAGNITUDE]
             band = fma(abs(rate), coincident, rounding + z[at.RESIDUAL])
-            clear = abs(rate) * z[at.LOOK_AHEAD] > at.SAFETY * rounding
-            way = where(abs(value) <= band, where(clear, rate, 0.0), value)
+            way = where(abs(value) <= band, where(self._moves(z, slot), rate, 0.0), value)
             trace[at.HEADING] = trace[at.NEXT_SIDE] = heading = where(way > 0.0, 1.0, where(way == 0.0, 0.0, -1.0))
             turned = where(heading == z[self.rows.sides + slot], at.QUIET, at.TURNED)
             stir = where(abs(value) <= at.SAFETY * band, at.NEARLY, turned)

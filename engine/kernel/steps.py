@@ -85,7 +85,7 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
 @logic
 def _halve(z: Lane, me: Member, length: float) -> int:
     z[at.LIMIT] = inf
-    # Each halving divides the error by 2⁸. One that is too large for that law to hold shows no more than two.
+    # A halving divides the error by 2⁸, so a larger error takes two at once. Beyond that the law no longer holds.
     z[at.SIZE] *= 0.5
     while z[at.SIZE] >= (0.5 * length if z[at.ERROR] > 2.0**9 else length):
         z[at.SIZE] *= 0.5
