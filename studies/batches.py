@@ -68,6 +68,6 @@ class Batch(Ensemble):
     def on_section(self, start: int, stop: int) -> tuple[Floats, dict[str, Any], Columns]:
         """Some members' points of the section, their other numbers, and the columns of what varies among them."""
         values, _ = self.members.between(start, stop)
-        varied = {self.variable(name): values[name] for name in (*self.members.arrays, *self.members.drawn)}
+        varied = self.varied(values)
         points = np.stack([np.broadcast_to(values.pop(name), stop - start) for name in self.assignment.starts], axis=1)
         return points.astype(float), values, varied

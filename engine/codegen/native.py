@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import llvmlite.binding as llvm
 from platformdirs import user_cache_path
@@ -80,12 +81,23 @@ def addresses(source: str, build: Callable[[], str], names: Sequence[str]) -> li
         return _LOADED[key][1]
 
 
-def optimised(text: str, entry: str, apart: Sequence[str]) -> str:
-    """A module of branchy scalar code, reduced to what `entry` needs and optimised for short loops.
+def standalone(compiled: Any, entry: str, kinds: Sequence[str], apart: Sequence[str] = ()) -> str:
+    """A numba cfunc of branchy scalar code as a module of its own, optimised for short loops.
 
-    Every function is inlined, unless one of `apart` is in its name.
+    Its one function, `entry`, takes arguments of the LLVM types `kinds` and returns an integer. Every other function is
+    inlined, unless one of `apart` is in its name.
     """
-    module = _parse(text)
+    arguments = ", ".join(f"{kind} %a{place}" for place, kind in enumerate(kinds))
+    # numba's own wrapper reports exceptions through Python, and this code raises none.
+    wrapper = f"""
+define i64 @{entry}({arguments}) {{
+  %result = alloca i64
+  %exception = alloca ptr
+  %status = call i32 @"{compiled.native_name.removeprefix("cfunc.")}"(ptr %result, ptr %exception, {arguments})
+  %outcome = load i64, ptr %result
+  ret i64 %outcome
+}}"""
+    module = _parse(compiled.inspect_llvm() + wrapper)
     for item in (*module.functions, *module.global_variables):
         if not item.is_declaration and item.name != entry:
             item.linkage = "internal"

@@ -84,8 +84,11 @@ class Ensemble:
     def run(self, start: int, stop: int, interrupt: threading.Event | None = None) -> Columns:
         """Run members `start` to `stop` in this thread. Setting `interrupt` raises kernel.cpu.Interrupted soon."""
         values, index = self.members.between(start, stop)
-        varied = {self.variable(name): values[name] for name in (*self.members.arrays, *self.members.drawn)}
-        return varied | self.run_values(values, index, interrupt)
+        return self.varied(values) | self.run_values(values, index, interrupt)
+
+    def varied(self, values: Mapping[str, Any]) -> Columns:
+        """Those of some members' values that the result stores for each member."""
+        return {self.variable(name): values[name] for name in (*self.members.arrays, *self.members.drawn)}
 
     def run_values(self, values: Mapping[str, Any], index: Any, interrupt: threading.Event | None = None) -> Columns:
         """Run members whose numbers are all given, unchecked, as a solver does. `index` selects their random draws."""

@@ -29,7 +29,7 @@ NEARLY = 1.02
 # is taken to move on and to pay for every step, up to this many.
 UNSEEN, LONGEST_CRAWL = 0.01, 10_000
 # Trying the ladder costs about as much as a run of this many steps. A few members show within a glance whether theirs
-# is shorter. They then take the longest step and halve it, which on the shipped models costs at most a third more.
+# is shorter. They then take 1 / FEWEST_STEPS of it, and halve that where they must.
 SHORT_RUN, GLANCE = 1000, 48
 
 # (members, their steps, how long each runs at most, the most steps) -> (how long each ran, the steps it took)

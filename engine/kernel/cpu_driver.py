@@ -11,7 +11,7 @@ import numba
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 
-from saltus.codegen.native import lane_count, optimised
+from saltus.codegen.native import lane_count, standalone
 from saltus.kernel import layout as at
 from saltus.kernel.common import is_step, task_of
 from saltus.kernel.instants import after_examining, after_reset, begin
@@ -181,13 +181,4 @@ def driver_module() -> str:
     # Left to itself, numba optimises each function again in every caller, and unrolls loops of three or four rounds.
     with global_compiler_lock, mock.patch.object(numba.config, "OPT", type(numba.config.OPT)(0)):
         compiled = numba.cfunc(types.int64(types.int64), **OPTIONS)(drive)
-    # numba's own wrapper reports exceptions through Python, and the driver raises none.
-    entry = f"""
-define i64 @saltus_drive(i64 %pool) {{
-  %result = alloca i64
-  %exception = alloca ptr
-  %status = call i32 @"{compiled.native_name.removeprefix("cfunc.")}"(ptr %result, ptr %exception, i64 %pool)
-  %outcome = load i64, ptr %result
-  ret i64 %outcome
-}}"""
-    return optimised(compiled.inspect_llvm() + entry, "saltus_drive", RARE)
+    return standalone(compiled, "saltus_drive", ["i64"], RARE)

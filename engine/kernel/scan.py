@@ -64,8 +64,9 @@ def first_crossing(
 
     doubt = at.SAFETY * z[row + at.ESTIMATE] + at.ROUNDING * (abs(b[2] - b[0]) + abs(b[5] - b[0]))
     clear = min(side * b[1], side * b[2], side * b[3], side * b[4]) > max(doubt, band)
-    if clear and is_armed(side, directed) and (_at_end(z, b, side, band) < NOWHERE):
-        return _at_end(z, b, side, band), side
+    share = _at_end(z, b, side, band) if clear and is_armed(side, directed) else NOWHERE
+    if share < NOWHERE:
+        return share, side
     if clear and side * b[5] > max(doubt, band) + _spread(b):  # however it turns
         return NOWHERE, side
     # One monotone piece, or two that meet at `turn`.
@@ -96,8 +97,9 @@ def first_crossing(
                 side = 1.0 if height > 0.0 else -1.0
 
     if is_armed(side, directed):
-        if _at_end(z, b, side, band) < NOWHERE:
-            return _at_end(z, b, side, band), side
+        share = _at_end(z, b, side, band)
+        if share < NOWHERE:
+            return share, side
         if side * b[5] < -band:
             if max(side * b[0], side * height) <= band:
                 return 0.0, side

@@ -62,8 +62,7 @@ class Comparison(Ensemble):
         if self.stored is not None:
             own = blocks.read(self.stored, self._stored_names, start, stop)
         else:
-            own = {self.variable(name): values[name] for name in (*self.members.arrays, *self.members.drawn)}
-            own |= self._running.run_values(values, index, interrupt)
+            own = self.varied(values) | self._running.run_values(values, index, interrupt)
         added = self.first_order.columns(values, index, own, interrupt) if self.first_order else {}
         if self.stored is None and 0 < (asked := self.settings.record_events) < self._running.settings.record_events:
             own |= {name: column[:, :asked] for name, column in own.items() if _is_logged(name, column)}

@@ -133,7 +133,7 @@ class _Margins(Batch):
 
     def measure(self, start: int, stop: int, interrupt: threading.Event | None) -> Columns:
         values, index = self.members.between(start, stop)
-        varied = {self.variable(name): values[name] for name in (*self.members.arrays, *self.members.drawn)}
+        varied = self.varied(values)
         return varied | self.gauge.measure(values, index, interrupt)
 
 

@@ -8,7 +8,7 @@ from numba import cfunc, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from saltus.codegen.native import optimised
+from saltus.codegen.native import standalone
 from saltus.kernel.jit import OPTIONS
 from saltus.studies.homogenization.packing import ROWS
 
@@ -20,17 +20,7 @@ def module(name: str, signature: list[Any]) -> str:
     """A loop as a self-contained LLVM module, whose function `saltus_<name>` takes pointers and integers."""
     kinds = [types.int64 if kind is int else types.CPointer(getattr(types, kind.__name__)) for kind in signature]
     compiled = cfunc(types.int64(*kinds), **OPTIONS)({"carry": carry, "cross": cross}[name])
-    arguments = ", ".join(f"{'i64' if kind is int else 'ptr'} %a{place}" for place, kind in enumerate(signature))
-    # numba's own wrapper reports exceptions through Python, and the loops raise none.
-    entry = f"""
-define i64 @saltus_{name}({arguments}) {{
-  %result = alloca i64
-  %exception = alloca ptr
-  %status = call i32 @"{compiled.native_name.removeprefix("cfunc.")}"(ptr %result, ptr %exception, {arguments})
-  %outcome = load i64, ptr %result
-  ret i64 %outcome
-}}"""
-    return optimised(compiled.inspect_llvm() + entry, f"saltus_{name}", ())
+    return standalone(compiled, f"saltus_{name}", ["i64" if kind is int else "ptr" for kind in signature])
 
 
 @intrinsic
