@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 
-.PHONY: demo test test-cuda lint benchmark benchmark-cuda
+.PHONY: demo test test-cuda soak lint benchmark benchmark-cuda
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -21,6 +21,10 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.with-test
 	$(VENV)/bin/python -m pytest -q -n auto --maxprocesses 4
+
+# Generated models against their exact answers. Options go in SOAK, as in SOAK="--seed 7 --models 1" or SOAK=--help.
+soak: $(VENV)/.installed
+	$(VENV)/bin/python -m tests.generated.soak $(SOAK)
 
 # numba-cuda is large, so it has an environment of its own. With a GPU, use SIMULATE=0.
 SIMULATE ?= 1
