@@ -25,7 +25,7 @@ from saltus.campaign.tally import TallyPlan, Total
 from saltus.description.arguments import assign
 from saltus.ensemble.ensemble import Ensemble
 from saltus.errors import RunError, SaltusError
-from saltus.kernel.cuda import gpu_count
+from saltus.kernel.drivers.cuda import gpu_count
 from saltus.storage.files import as_path, check_destination, load, stored_attributes
 from saltus.storage.provenance import versions
 from saltus.storage.streaming import Layout

@@ -1,6 +1,5 @@
 """A graph of floating-point operations, in which equal operations are one node."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ class Graph:
         self.nodes: list[Node] = []
         self.static: list[bool] = []
         self.names: dict[int, str] = {}
+        self.powers: dict[int, tuple[int, int]] = {}  # the base and exponent of a product that is a power
         self._numbers: dict[Node, int] = {}
         self.zero, self.one = self.constant(0.0), self.constant(1.0)
 
@@ -77,7 +77,14 @@ class Graph:
         if exponent < 2:
             return base if exponent else self.one
         half = self.power(base, exponent // 2)
-        return self.multiply(self.multiply(half, half), self.power(base, exponent % 2))
+        product = self.multiply(self.multiply(half, half), self.power(base, exponent % 2))
+        self.powers[self.unsigned(product)[1]] = base, exponent
+        return product
+
+    def magnitude(self, node: int) -> int:
+        operation, inputs, _ = self.nodes[bare := self.unsigned(node)[1]]
+        is_square = operation == "multiply" and inputs[0] == inputs[1]
+        return bare if is_square or operation in ("abs", "constant", "sqrt", "exp") else self.apply("abs", bare)
 
     def split_product(self, factors: Iterable[int]) -> tuple[int, int]:
         """A product as its static part, which is computed outside the step, and the rest."""
@@ -108,30 +115,6 @@ class Graph:
                 found |= fresh
                 stack += fresh
         return sorted(found)
-
-    def branch(self, results: Sequence[int], timed_weight: float) -> int:
-        """A number that changes when the results go from one smooth piece to another; zero if they have only one.
-
-        A switch that does not depend on the state `x` changes it `timed_weight` times as much.
-        """
-        terms: list[list[int]] = []
-        on_state: set[int] = set()
-        for number in self.needed(results, self.static.__getitem__):
-            operation, inputs, detail = self.nodes[number]
-            if on_state.intersection(inputs) or (operation == "load" and detail.startswith("x")):
-                on_state.add(number)
-            if self.static[number] or operation not in ("<", "<=", "abs", "minimum", "maximum", "floor", "atan2"):
-                continue
-            pair = (inputs[0], self.zero) if operation in ("abs", "atan2") else inputs
-            piece = (
-                number
-                if operation == "floor"
-                else self.apply("where", self.apply("<=" if operation == "<=" else "<", *pair), self.one, self.zero)
-            )
-            # Square roots of distinct numbers have no equal sums, short of a coincidence.
-            weight = math.sqrt(2 + len(terms)) * (1.0 if number in on_state else timed_weight)
-            terms.append([self.constant(weight), piece])
-        return self.sum_of_products(terms)
 
     def waves(self, results: Sequence[int]) -> list[int]:
         """The sines and cosines that the results need, of angles that move."""

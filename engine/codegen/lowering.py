@@ -1,10 +1,11 @@
 """From SymPy expressions to a graph of operations."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import reduce
 
 import sympy as sp
 
+from saltus.codegen.calculus import ROUNDING, Sizes
 from saltus.codegen.graph import Graph
 from saltus.description.expressions import nodes, symbols_in
 from saltus.errors import SaltusError
@@ -43,43 +44,8 @@ class Lowering:
             self.graph.names.setdefault(self._named[name], name)
         return [self._number(expression) for expression in expressions]
 
-    def magnitude(self, expression: sp.Basic) -> int:
-        """Σ|term| over the outermost sum of a lowered expression: rounding errors are relative to this."""
-        graph, terms, stack = self.graph, set[int](), self.numbers([expression])
-        while stack and len(terms) < 32:  # deeper sums add little, and cost time at every instant
-            operation, inputs, _ = graph.nodes[node := stack.pop(0)]
-            if operation in ("add", "subtract", "negate"):
-                stack += inputs
-            else:
-                terms.add(node)
-        own = graph.sum_of_products([graph.apply("abs", term)] for term in sorted({*terms, *stack}))
-        inherited = graph.sum_of_products(size for term in sorted(terms) for size in self._inherited(term))
-        if inherited == graph.zero:
-            return own
-        # It is kept for the steps to come, so a signal's steep edge must not inflate it without bound.
-        return graph.add(own, graph.apply("minimum", inherited, graph.constant(1e5)))
-
-    def _inherited(self, term: int) -> Iterator[list[int]]:
-        """What a product inherits from a large angle or time: a·sin(u) is known to ε·|a·u| at best."""
-        graph, factors = self.graph, [term]
-        for _ in range(3):
-            factors = [
-                part
-                for f in factors
-                for part in (graph.nodes[f].inputs if graph.nodes[f].operation == "multiply" else [f])
-            ]
-        for place, factor in enumerate(factors):
-            operation, inputs, _ = graph.nodes[factor]
-            large = [item for item in inputs if graph.nodes[item].detail == "t" and operation == "subtract"]
-            if operation in ("first", "second") and not graph.static[factor]:
-                large = list(graph.nodes[inputs[0]].inputs)
-            for item in large:
-                product = graph.sum_of_products([[item, *factors[:place], *factors[place + 1 :]]])
-                # The band is 64 units in the last place, and a few are enough for one rounding.
-                yield [graph.constant(0.125), graph.apply("abs", product)]
-
-    def lenient(self, condition: sp.Basic, floor: int, slack: int, rounding: float) -> int:
-        """A condition as 0 or 1, where each comparison may fail by `slack` + `rounding`·max(`floor`, its magnitude)."""
+    def lenient(self, condition: sp.Basic, sizes: Sizes) -> int:
+        """A condition as 0 or 1, where each comparison may fail by its rounding."""
         graph = self.graph
 
         def holds(part: sp.Basic) -> int:
@@ -90,8 +56,7 @@ class Lowering:
             if not part.is_Relational or isinstance(part, sp.Ne):
                 return self._truth(part)
             excess = part.lhs - part.rhs if isinstance(part, sp.Eq) else part.lts - part.gts
-            size = graph.apply("maximum", floor, self.magnitude(excess))
-            allowed = graph.add(slack, graph.multiply(graph.constant(rounding), size))
+            allowed = graph.multiply(graph.constant(ROUNDING), *sizes([self._number(excess)]))
             return graph.apply(
                 "<=", self._number(sp.Abs(excess, evaluate=False) if isinstance(part, sp.Eq) else excess), allowed
             )

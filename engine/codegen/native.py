@@ -10,6 +10,7 @@ import threading
 import uuid
 from collections.abc import Callable, Sequence
 from functools import cache
+from importlib import resources
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ _LOCK = threading.RLock()
 _LOADED: dict[str, tuple[object, list[int]]] = {}
 # A process that waits this long for another's compilation gives up on it, and compiles for itself.
 _PATIENCE_SECONDS = 300
+_LONGEST_NAME = 60
 _C_LIBRARY = ("cos", "log", "floor", "sqrt", "fmax", "fmin", "memcpy", "memmove", "memset")
 
 
@@ -50,11 +52,11 @@ def lane_count() -> int:
 
 
 @cache
-def digest(*modules: str) -> str:
-    """A comment that changes with the source of the given modules of this package."""
-    root = Path(__file__).parents[1]
-    text = b"".join((root / f"{module}.py").read_bytes() for module in ("codegen/native", "kernel/layout", *modules))
-    return f"# Compiled with {', '.join(modules)} at {hashlib.sha256(text).hexdigest()[:16]}.\n"
+def digest(*folders: str) -> str:
+    """A comment that changes with any source in this folder or in the given ones, which are within the package."""
+    roots = [Path(__file__).parent, *(Path(str(resources.files(f"saltus.{folder}"))) for folder in folders)]
+    text = b"".join(path.read_bytes() for root in roots for path in sorted(root.rglob("*.py")))
+    return f"# Compiled with {', '.join(folders)} at {hashlib.sha256(text).hexdigest()[:16]}.\n"
 
 
 @cache
@@ -98,11 +100,13 @@ define i64 @{entry}({arguments}) {{
   ret i64 %outcome
 }}"""
     module = _parse(compiled.inspect_llvm() + wrapper)
-    for item in (*module.functions, *module.global_variables):
+    for number, item in enumerate((*module.functions, *module.global_variables)):
         if not item.is_declaration and item.name != entry:
             item.linkage = "internal"
             if item.is_function and not any(name in item.name for name in apart):
                 item.add_function_attribute("alwaysinline")
+            # Inlining names blocks after functions. LLVM cuts long names as it reads them, and blocks would then merge.
+            item.name = f"{item.name[:_LONGEST_NAME]}.{number}"
     options = llvm.create_pipeline_tuning_options(2)
     options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
     builder = llvm.create_pass_builder(_machine(), options)

@@ -21,7 +21,7 @@ class Target:
     module: ir.Module
     lanes: int
     register: int
-    phases: dict[Phase, ir.Function] = field(default_factory=dict)
+    phases: dict[tuple[Phase, bool], ir.Function] = field(default_factory=dict)
 
     def function(self, name: str, arguments: int) -> tuple[ir.Function, ir.IRBuilder]:
         kind = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * arguments)
@@ -74,13 +74,18 @@ def scratch(like: Any, count: int) -> Any:
 
 
 def over_lanes(phase: Phase, *rows: Any, registers: int = 1) -> None:
-    """Run a phase on every lane, `registers` registers' worth at a time. It is traced once, however often it runs."""
+    """Run a phase on every lane, `registers` registers' worth at a time. It is traced once, however often it runs.
+
+    Within a phase that has one register's lanes in hand, it runs on those alone.
+    """
     if not isinstance(rows[0], Rows):
         return phase(*rows)
-    target = rows[0].target
-    if phase not in target.phases:
-        target.phases[phase] = _loop(target, phase, len(rows), min(registers * target.register, target.lanes))
-    rows[0].tracer.builder.call(target.phases[phase], [item.address(0) for item in rows])
+    target, tracer = rows[0].target, rows[0].tracer
+    key = phase, (nested := 1 < tracer.width < target.lanes)
+    if key not in target.phases:
+        width = tracer.width if nested else min(registers * target.register, target.lanes)
+        target.phases[key] = _loop(target, phase, len(rows), width, width if nested else target.lanes)
+    tracer.builder.call(target.phases[key], [item.address(0) for item in rows])
 
 
 def if_any(condition: Value, work: Callable[[], None]) -> None:
@@ -92,7 +97,23 @@ def if_any(condition: Value, work: Callable[[], None]) -> None:
         work()
 
 
-def _loop(target: Target, phase: Phase, arguments: int, width: int) -> ir.Function:
+def while_any(condition: Callable[[], Value], work: Callable[[], None]) -> None:
+    """Repeat work as `if_any` does it. Rounds pass values to each other in rows."""
+    if not isinstance(holds := condition(), Lanes):
+        while holds:
+            work()
+            holds = condition()
+        return
+    tracer, builder = holds.tracer, holds.tracer.builder
+    body, end = builder.append_basic_block(), builder.append_basic_block()
+    builder.cbranch(tracer.holds_for_all(holds ^ True), end, body)
+    builder.position_at_end(body)
+    work()
+    builder.cbranch(tracer.holds_for_all(condition() ^ True), end, body)
+    builder.position_at_end(end)
+
+
+def _loop(target: Target, phase: Phase, arguments: int, width: int, lanes: int) -> ir.Function:
     function, builder = target.function(getattr(phase, "func", phase).__name__, arguments)
     function.linkage = "internal"
     entry, body, end = builder.block, function.append_basic_block(), function.append_basic_block()
@@ -103,7 +124,7 @@ def _loop(target: Target, phase: Phase, arguments: int, width: int) -> ir.Functi
     following = builder.add(lane, WORD(width))
     lane.add_incoming(WORD(0), entry)
     lane.add_incoming(following, builder.block)
-    builder.cbranch(builder.icmp_unsigned("<", following, WORD(target.lanes)), body, end)
+    builder.cbranch(builder.icmp_unsigned("<", following, WORD(lanes)), body, end)
     builder.position_at_end(end)
     builder.ret_void()
     return function

@@ -12,7 +12,7 @@ from saltus.description.names import check_result_names
 from saltus.ensemble.settings import Settings
 from saltus.ensemble.sources import held_polynomial, is_source, source_of
 from saltus.errors import SaltusError, suggest
-from saltus.kernel import layout as at
+from saltus.kernel import job as at
 from saltus.kernel.chunk import Source
 from saltus.values.kinds import Axis, PerEvent, is_distribution
 
@@ -73,7 +73,7 @@ class Assignment:
 
         # A variational model reads the slopes of signals and noises, where its guards read them.
         for rate, name in model.metadata.get("input_rates", {}).items():
-            if is_source(values.get(name)) and name in self.laws:
+            if name in self.laws and not _is_law(values.get(name)):
                 self.laws[rate] = sp.diff(self.laws[name], time)
 
         used = {symbol.name for symbol in symbols_in(f for law in self.laws.values() for f in branches(law))}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from saltus.kernel import layout as at
+from saltus.kernel import job as at
 from saltus.kernel.chunk import Chunk
 
 Columns = dict[str, np.ndarray]

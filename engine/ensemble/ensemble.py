@@ -16,11 +16,12 @@ from saltus.ensemble.assignment import Assignment, by_name
 from saltus.ensemble.columns import Columns, read_columns
 from saltus.ensemble.settings import Settings
 from saltus.errors import SaltusError, suggest
-from saltus.kernel import cuda
-from saltus.kernel import layout as at
+from saltus.kernel import job as at
 from saltus.kernel.chunk import Chunk, Orders
-from saltus.kernel.cpu import run_chunk
+from saltus.kernel.drivers import cuda
+from saltus.kernel.drivers.cpu import run_chunk
 from saltus.kernel.program import Program
+from saltus.kernel.snapshot import Snapshot
 from saltus.values.kinds import Floats
 from saltus.values.members import Members
 
@@ -82,7 +83,7 @@ class Ensemble:
         )
 
     def run(self, start: int, stop: int, interrupt: threading.Event | None = None) -> Columns:
-        """Run members `start` to `stop` in this thread. Setting `interrupt` raises kernel.cpu.Interrupted soon."""
+        """Run members `start` to `stop` in this thread. Setting `interrupt` raises the driver's Interrupted soon."""
         values, index = self.members.between(start, stop)
         return self.varied(values) | self.run_values(values, index, interrupt)
 
@@ -92,12 +93,33 @@ class Ensemble:
 
     def run_values(self, values: Mapping[str, Any], index: Any, interrupt: threading.Event | None = None) -> Columns:
         """Run members whose numbers are all given, unchecked, as a solver does. `index` selects their random draws."""
-        contents = self.program, self.orders, len(index), self._for_kernel(values, index)
-        if self.settings.device == "cuda" and len(index):
-            cuda.run_chunk(chunk := Chunk(*contents, allocate=cuda.host_heap))
+        return read_columns(self._run_chunk(self.orders, self._for_kernel(values, index), None, interrupt), values)
+
+    def run_to_pause(
+        self,
+        values: Mapping[str, Any],
+        index: Any,
+        time: Any = math.inf,
+        crossings: int = 0,
+        resumed: Snapshot | None = None,
+    ) -> tuple[Columns, Snapshot]:
+        """The same, but a member pauses before its first step from `time` on, or after that many `crossings`.
+
+        Its status is then −1, and it is in the Snapshot. Those in `resumed` go on exactly as if they had never paused.
+        """
+        orders = dataclasses.replace(self.orders, pause_crossings=crossings)
+        chunk = self._run_chunk(orders, self._for_kernel(values, index) | {" pause_time": time}, resumed, None)
+        return read_columns(chunk, values), chunk.snapshot()
+
+    def _run_chunk(
+        self, orders: Orders, values: Mapping[str, Any], resumed: Snapshot | None, interrupt: threading.Event | None
+    ) -> Chunk:
+        contents = self.program, orders, len(values[" draw_index"]), values
+        if self.settings.device == "cuda" and len(values[" draw_index"]):
+            cuda.run_chunk(chunk := Chunk(*contents, allocate=cuda.host_heap, resumed=resumed))
         else:
-            self.lane_steps += run_chunk(chunk := Chunk(*contents), interrupt)
-        return read_columns(chunk, values)
+            self.lane_steps += run_chunk(chunk := Chunk(*contents, resumed=resumed), interrupt)
+        return chunk
 
     def _for_kernel(self, values: Mapping[str, Any], index: Any) -> dict[str, Any]:
         settings = self.settings
@@ -133,11 +155,12 @@ class Ensemble:
         def trial(members: Any, steps: Floats, spans: Floats, most: int) -> tuple[Floats, Floats]:
             own = {name: value[members] if np.ndim(value) else value for name, value in values.items()}
             orders = dataclasses.replace(self.orders, max_steps=most, keep=0, log_length=0, times=np.empty(0))
-            chunk = Chunk(self.program, orders, len(members), own | {" step": steps, " until": starts[members] + spans})
+            own |= {" step": steps, " until": starts[members] + spans}
+            chunk = Chunk(self.program, orders, len(members), own, watching=False)
             run_chunk(chunk)
             return chunk.parts["finals"][at.FINAL_TIME] - starts[members], chunk.parts["finals"][at.FINAL_STEPS]
 
-        return pilot.choose_step(values[" until"] - starts, trial, few, self.program.is_plain)
+        return pilot.choose_step(values[" until"] - starts, trial, few)
 
     def _outputs(self) -> tuple[str, ...]:
         wanted, known = self.settings.outputs, self.model.outputs

@@ -17,8 +17,8 @@ LARGE_MAP, MAP_MEMBERS = 100_000, 128
 STRETCH = 200
 # Halving down from a distant horizon would use up the stretch, so the first step is at most this, and grows by it.
 FIRST_STEP = 1024.0
-# However easy the flow, a run takes this many steps, so as to sample a narrow pulse; or fewer where it can have none.
-FEWEST_STEPS, FEWEST_PLAIN_STEPS = 32, 2
+# A run takes at least this many steps, and the pilot begins with steps of the second share of it.
+FEWEST_STEPS, FIRST_SHARE = 2, 32
 # Multiples of the mean step in that stretch: close together where the best one usually lies.
 LADDER = np.array([2.0**-12, 2.0**-5, *(2 ** (np.arange(-1, 7) / 2)), 32, 256])
 # The cost falls in stairs, one for each step saved between events, so the best rung's neighbours are tried too.
@@ -29,20 +29,18 @@ NEARLY = 1.02
 # is taken to move on and to pay for every step, up to this many.
 UNSEEN, LONGEST_CRAWL = 0.01, 10_000
 # Trying the ladder costs about as much as a run of this many steps. A few members show within a glance whether theirs
-# is shorter. They then take 1 / FEWEST_STEPS of it, and halve that where they must.
+# is shorter. They then take 1 / FIRST_SHARE of it, and halve that where they must.
 SHORT_RUN, GLANCE = 1000, 48
 
 # (members, their steps, how long each runs at most, the most steps) -> (how long each ran, the steps it took)
 Trial = Callable[[Any, Floats, Any, int], tuple[Floats, Floats]]
 
 
-def choose_step(spans: Floats, trial: Trial, few: bool, plain: bool) -> float:
-    """`spans` are the times that the pilot's members may run for. With `few`, there are no other members. `plain` is
-    `Program.is_plain`.
-    """
+def choose_step(spans: Floats, trial: Trial, few: bool) -> float:
+    """`spans` are the times that the pilot's members may run for. With `few`, there are no other members."""
     members = np.arange(len(spans))
-    span = float(np.median(spans[spans > 0])) if spans.any() else float(FEWEST_STEPS)
-    first, longest = min(span / FEWEST_STEPS, FIRST_STEP), span / (FEWEST_PLAIN_STEPS if plain else FEWEST_STEPS)
+    span = float(np.median(spans[spans > 0])) if spans.any() else float(FIRST_SHARE)
+    first, longest = min(span / FIRST_SHARE, FIRST_STEP), span / FEWEST_STEPS
     if few and spans.all() and np.isfinite(spans).all():
         reached, taken = trial(members, np.full(len(spans), first), spans, GLANCE)
         if np.all(spans * np.maximum(taken, 1) <= SHORT_RUN * reached):
@@ -61,7 +59,7 @@ def choose_step(spans: Floats, trial: Trial, few: bool, plain: bool) -> float:
     def best_of(steps: Floats) -> float:
         candidates = np.unique(np.minimum(steps, longest))
         tiled = [np.tile(column, len(candidates)) for column in (chosen, limits)]
-        _, cost = trial(tiled[0], np.repeat(candidates, len(chosen)), tiled[1], 2 * int(taken.max()) + FEWEST_STEPS)
+        _, cost = trial(tiled[0], np.repeat(candidates, len(chosen)), tiled[1], 2 * int(taken.max()) + FIRST_SHARE)
         crawl = np.minimum(limits, LONGEST_CRAWL * candidates[:, None]) / candidates[:, None]
         totals = (weights * cost.reshape(len(candidates), -1) + UNSEEN * crawl).sum(axis=1)
         return float(candidates[np.argmax(totals <= NEARLY * totals.min())])

@@ -8,7 +8,7 @@ import sympy as sp
 from saltus.description.expressions import time
 from saltus.description.model import Model
 from saltus.errors import SaltusError, suggest
-from saltus.kernel import layout as at
+from saltus.kernel import job as at
 from saltus.kernel.chunk import SOURCE_ROWS, Source
 from saltus.values.kinds import Axis, Floats, Noise, Normal, PerEvent, Signal
 from saltus.values.sampling import key

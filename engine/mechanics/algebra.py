@@ -21,6 +21,7 @@ class Steps:
         self.prefix = prefix
         self.definitions: dict[sp.Symbol, ByMode] = {}
         self._names: dict[sp.Basic, sp.Symbol] = {}
+        self.steady: set[sp.Basic] = set()  # whose kinks and steps are met only at events, so no step need look
 
     def let(self, formula: sp.Basic) -> sp.Basic:
         """A symbol for the formula. Numbers stay as they are, so structural zeros vanish from later steps."""
@@ -48,7 +49,10 @@ class Steps:
 
     def reciprocal(self, pivot: sp.Expr, scale: sp.Expr) -> sp.Expr:
         """1/pivot, or 0 where the pivot's row depends on earlier ones, which then carry all the load."""
-        return self.choose(self.above(pivot, DEPENDENT * scale), 1 / pivot, sp.S.Zero) if pivot != 0 else sp.S.Zero
+        if pivot == 0:
+            return sp.S.Zero
+        self.steady.add(independent := self.above(self.let(pivot), self.let(DEPENDENT * scale)))
+        return self.choose(independent, 1 / pivot, sp.S.Zero)
 
     def needed(self, formulas: Iterable[sp.Basic]) -> dict[sp.Symbol, ByMode]:
         """The definitions that were given a name, and the numbered ones that they or the formulas use."""

@@ -1,6 +1,6 @@
 """Put a mechanism's modes, events and outputs together, and describe its contacts as data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sympy as sp
@@ -43,6 +43,10 @@ class Assembly:
         for event in self.events:
             formulas += [event.when, *event.reset.values(), *([] if event.guard is None else [event.guard])]
         return self.motion.steps.needed(formulas)
+
+    def for_kernel(self, definitions: Mapping[sp.Symbol, ByMode]) -> dict[str, Any]:
+        """The entries of the model's metadata that the kernel reads."""
+        return {"steady": [symbol.name for symbol in definitions if symbol in self.motion.steps.steady]}
 
     def _add_mode(self, mode: Mode) -> None:
         transitions, name = (

@@ -170,7 +170,7 @@ class Mechanism:
             outputs={"energy": self.kinetic + self.potential, **parts.outputs, **outputs},
             section=section,
             units={"energy": "J", **parts.units, **as_mapping(units, "units")},
-            metadata={**as_mapping(metadata, "metadata"), "contacts": parts.description},
+            metadata={**as_mapping(metadata, "metadata"), "contacts": parts.description, **parts.for_kernel(generated)},
         )
         return model if slip else without_slip(model)
 

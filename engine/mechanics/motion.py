@@ -126,6 +126,7 @@ class Motion:
             return
         limits = {self.tangents[i]: self.contacts[i].friction * load[self.normals[i]] for i in sticking}
         weights = {row: let(1 / (abs(limit) + UNLOADED)) for row, limit in limits.items()}
+        self.steps.steady.update(weights.values())
         for spare, redundant in self.constraints.redundant(rows).items():
             if spare in weights and spare is not next(iter(weights)):
                 _, reactions = self.constraints.solve(rows, [sp.S.Zero] * len(rows), spare.jacobian)

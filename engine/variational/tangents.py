@@ -12,6 +12,8 @@ from saltus.description.events import Event, Section
 from saltus.description.expressions import time
 from saltus.description.model import Model
 from saltus.errors import SaltusError, suggest
+from saltus.transforms.cells import PREFIX
+from saltus.transforms.switches import CLOCKED, CROSSED, Switches, with_switches_located
 from saltus.values.kinds import Floats, as_count
 from saltus.variational.saltation import Saltation
 
@@ -19,8 +21,6 @@ from saltus.variational.saltation import Saltation
 SHARPEST = 1e30
 # Another guard this near zero is crossed at the same instant, as far as the integrator can tell.
 TIE = 1e-11
-# A guard this far from zero as it fires has jumped there; a located root leaves less at the loosest tolerance.
-JUMPED = 1e-6
 
 
 def variational(model: Model, wrt: Sequence[Any] | int, *, parameters: Sequence[Any] = ()) -> "Variational":
@@ -47,7 +47,14 @@ class Variational:
     """
 
     def __init__(self, base: Model, wrt: tuple[str, ...] | int, parameters: tuple[str, ...]) -> None:
-        self.base, self.parameters, self.saltation = base, parameters, Saltation(base)
+        self.base, self.parameters, self._located = base, parameters, with_switches_located(base)
+        self.saltation, self._switches = (
+            Saltation(self._located),
+            Switches(**self._located.metadata.get("switches", {})),
+        )
+        # A cell's ends move with the parameters. Its phase, and the cause of a firing, are only labels.
+        labels = {*self._switches.phases, self._switches.cause}
+        self._varied = [state for state in self._located.states if state.name not in labels]
         self.wrt, self.count = ((), wrt) if isinstance(wrt, int) else (wrt, len(wrt))
         self._check(parameters)
         symbol = self.saltation.symbol
@@ -58,7 +65,7 @@ class Variational:
             if base.symbols.get(name) in (*base.parameters, *base.inputs):
                 self._moved[k][base.symbols[name]] = sp.S.One
         self._tangents = [
-            self.saltation.tangent({state: symbol(state, k) for state in base.states} | moved, k)
+            self.saltation.tangent({state: symbol(state, k) for state in self._varied} | moved, k)
             for k, moved in enumerate(self._moved)
         ]
         self._shifts = [symbol("time", k) for k in range(self.count)]
@@ -67,6 +74,10 @@ class Variational:
 
     def name(self, of: object, direction: int) -> str:
         return self.saltation.symbol(of, direction).name
+
+    def is_own(self, name: str) -> bool:
+        """Whether a result's variable is one of those that the base model has too."""
+        return f"_{self.saltation.tag}" not in name and PREFIX not in name
 
     def starts(self) -> dict[str, float]:
         """The values that `simulate` needs for the added states: each named state's own direction, and zeros.
@@ -99,15 +110,16 @@ class Variational:
             raise SaltusError(f"No derivative is asked for. {suggest(None, known)}")
 
     def _assemble(self) -> Model:
-        base, saltation = self.base, self.saltation
+        base, saltation = self._located, self.saltation
         modes = {mode: dict(flow) for mode, flow in base.modes.items()}
         for mode, flow in modes.items():
             for k, tangent in enumerate(self._tangents):
-                flow |= {saltation.symbol(state, k): tangent(rate) for state, rate in base.modes[mode].items()}
+                flow |= {saltation.symbol(state, k): tangent(flow[state]) for state in self._varied}
             flow |= dict.fromkeys([*self._shifts, *self._records], sp.S.Zero)
         events = [self._event(event) for event in base.events]
         section = base.section and self._section(base.section, modes)
         rates = {rate.name: symbol.name for rate, symbol in saltation.input_rates.items()}
+        rates = base.metadata.get("input_rates", {}) | rates
         return base.replace(
             states=list(next(iter(modes.values()))),
             parameters={**base.parameters, **self._free},
@@ -116,45 +128,65 @@ class Variational:
             events=events,
             section=section,
             definitions=saltation.definitions,
-            metadata={"leading_states": len(base.states), **base.metadata, "input_rates": rates},
+            metadata={**base.metadata, "input_rates": rates},
         )
 
     def _event(self, event: Event) -> Event:
         """An event with no guard fires only in the instant of the event before it, whose shift is still stored."""
         saltation, reset, shifts = self.saltation, dict(event.reset), self._shifts
-        if event.guard is not None:
+        if event.name in self._switches.kinks:  # the flow is the same on both sides, so only the cell changes
+            shifts = [sp.S.Zero] * self.count
+        elif event.guard is not None:
             shifts, sharpness = self._crossing(event)
             reset |= dict(zip(self._shifts, shifts, strict=True))
             reset |= {self._records[0]: sp.Max(self._records[0], sharpness, evaluate=False)}
             reset |= {self._records[1]: self._records[1] + self._tied(event)}
         for k, (tangent, shift) in enumerate(zip(self._tangents, shifts, strict=True)):
-            jump = {saltation.symbol(state, k): new for state, new in saltation.jump(event, tangent, shift).items()}
+            after = saltation.jump(event, tangent, shift)
+            jump = {saltation.symbol(state, k): after[state] for state in self._varied}
             reset |= {symbol: new for symbol, new in jump.items() if new != symbol}
         return dataclasses.replace(event, reset=reset)
 
     def _crossing(self, event: Event) -> tuple[list[sp.Expr], sp.Expr]:
         """The time shifts at a guard, and the sharpness of the crossing."""
         saltation, let = self.saltation, self.saltation.let
-        rate = saltation.guard_rate(event)
+        rate, hidden = saltation.guard_rate(event), event.name in self._switches.events
+        stuck = self._shifts if hidden else [sp.S.Zero] * self.count
         if rate == 0:
-            shifts, sharpness = [sp.S.Zero] * self.count, sp.Float(SHARPEST)
+            shifts, sharpness = stuck, sp.Float(SHARPEST)
         else:
-            crosses = let(_above(sp.Abs(rate, evaluate=False), 1 / SHARPEST))
-            shifts = [_choose(crosses, saltation.time_shift(event, tangent), 0) for tangent in self._tangents]
-            sharpness = _choose(crosses, 2 * sp.Abs(let(saltation.rate(rate)), evaluate=False) / rate**2, SHARPEST)
-        reads = self.base.dependencies([event.guard], event.mode)
-        if not reads.isdisjoint(self.base.inputs):
-            # A signal that jumps, as at its first sample, does so at a time that no perturbation moves.
-            located = let(_above(JUMPED, sp.Abs(let(event.guard), evaluate=False)))
-            shifts, sharpness = [_choose(located, let(s), 0) for s in shifts], _choose(located, let(sharpness), 0)
+            crosses = let(_above(_size(rate), 1 / SHARPEST))
+            pairs = zip(self._tangents, stuck, strict=True)
+            shifts = [_choose(crosses, saltation.time_shift(event, tangent), kept) for tangent, kept in pairs]
+            sharpness = _choose(crosses, 2 * _size(let(saltation.rate(rate))) / rate**2, SHARPEST)
+        if hidden:
+            sharpness = self._sharpness_of_switch(event, let(sharpness))
+        if self._switches.cause:
+            # A guard that jumps past zero does so with the event before it, or at a time that no perturbation moves.
+            cause = self._located.symbols[self._switches.cause]
+            crossed, clocked = (let(sp.Eq(cause, code, evaluate=False)) for code in (CROSSED, CLOCKED))
+            pairs = zip(shifts, self._shifts, strict=True)
+            shifts = [_choose(crossed, let(own), let(_choose(clocked, 0, shared))) for own, shared in pairs]
+            sharpness = _choose(crossed, let(sharpness), 0)
         return [let(shift) for shift in shifts], let(sharpness)
 
+    def _sharpness_of_switch(self, event: Event, sharpness: sp.Expr) -> sp.Expr:
+        """A switch matters only if the flow jumps and a perturbation moves it. Then a start exactly on it has no side."""
+        saltation, let, symbols = self.saltation, self.saltation.let, self._located.symbols
+        gains = [gain for state, gain in saltation.gain(event).items() if state in self.base.states]
+        moves = [let(tangent(event.guard)) for tangent in self._tangents]
+        matters = let(_above(let(sp.Add(*map(_size, gains)) * sp.Add(*map(_size, moves))), 0))
+        low, high = (symbols[name] for name in self._switches.cells[self._switches.events[event.name][0]])
+        return _choose(matters, let(_choose(let(_above(high, low)), sharpness, SHARPEST)), 0)
+
     def _tied(self, event: Event) -> sp.Expr:
-        let = self.saltation.let
+        let, hidden = self.saltation.let, self._switches.events
         others = [
-            let(_above(TIE, sp.Abs(let(other.guard), evaluate=False))) & let(other.when)
-            for other in self.base.events
-            if other.mode == event.mode and other.guard not in (None, event.guard, -event.guard)
+            let(_above(TIE, _size(let(other.guard)))) & let(other.when)
+            for other in (self._located.events if event.name not in hidden else ())
+            if other.mode == event.mode
+            and other.name not in hidden
+            and other.guard not in (None, event.guard, -event.guard)
         ]
         return _choose(let(sp.Or(*others)), 1, 0)
 
@@ -164,7 +196,7 @@ class Variational:
         for k, tangent in enumerate(self._tangents):
             seeds = {symbol: saltation.symbol(name, k) for name, symbol in on_section.items()}
             lifted = saltation.tangent(seeds | self._moved[k], f"embed{k}")
-            embed |= {saltation.symbol(state, k): lifted(value) for state, value in section.embed.items()}
+            embed |= {saltation.symbol(state, k): lifted(section.embed[state]) for state in self._varied}
             shift = self._shifts[k]
             if section.period is not None:
                 shift = lifted(section.period) / section.period
@@ -191,6 +223,10 @@ _variational = lru_cache(maxsize=64)(Variational)
 
 def _above(larger: Any, smaller: Any) -> sp.Basic:
     return sp.Gt(larger, smaller, evaluate=False)
+
+
+def _size(value: sp.Expr) -> sp.Expr:
+    return abs(value) if value.is_number else sp.Abs(value, evaluate=False)
 
 
 def _choose(condition: sp.Basic, chosen: Any, otherwise: Any) -> sp.Expr:

@@ -5,11 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import sympy as sp
 
-from saltus.description.definitions import needed
-from saltus.description.expressions import nodes, time
-from saltus.description.model import Model
 from saltus.errors import SaltusError
 from saltus.values.kinds import PerEvent
 from saltus.variational.tangents import Variational, variational
@@ -53,7 +49,7 @@ def differ(first: Any, second: Any, tolerance: float) -> Any:
 
 
 def check_differentiable(tangents: Variational, values: Mapping[Any, Any]) -> None:
-    """Refuse a flow that jumps where no event says so, as the saltation there would be missing."""
+    """Refuse a flow that jumps by a draw, as the saltation there would be missing."""
     model = tangents.base
     drawn = {name for name, value in values.items() if isinstance(value, PerEvent)}
     for mode, flow in model.modes.items() if drawn else ():
@@ -62,52 +58,3 @@ def check_differentiable(tangents: Variational, values: Mapping[Any, Any]) -> No
                 f"{name} is drawn at each event and acts on the flow, whose jump the saltation cannot foresee. "
                 f"Hold it in a state: let the event's reset copy {name} there, and the flow read that state."
             )
-    if jump := _hidden_jump(model, tangents.wrt):
-        raise SaltusError(
-            f"The model jumps at {jump}, where it has no event, so its derivatives would be wrong. "
-            "Give each side its own mode, with an Event on the surface between them."
-        )
-
-
-@lru_cache(maxsize=64)
-def _hidden_jump(model: Model, wrt: tuple[str, ...]) -> str | None:
-    """The first step function, in a flow or a guard, that a perturbation moves and that is not shown continuous."""
-    moving = {*model.states, *(model.symbols[name] for name in wrt if name in model.symbols)} - {time}
-    for mode, flow in model.modes.items():
-        own = [*flow.values(), *(e.guard for e in model.events if e.mode == mode and e.guard is not None)]
-        for formula in (*own, *needed(model.definitions, own, mode).values()):
-            for surface, below, above in _switches(formula):
-                moves = not moving.isdisjoint(model.dependencies([surface], mode))
-                if moves and not _vanishes(sp.S(formula.xreplace(above) - formula.xreplace(below)), surface):
-                    return f"{next(iter(below))} in mode {mode!r}"
-    return None
-
-
-def _switches(formula: sp.Basic) -> list[tuple[sp.Expr, dict[Any, Any], dict[Any, Any]]]:
-    """Each surface on which a formula switches, with what to put in its place on either side.
-
-    A condition that is a definition of its own is taken to change at events alone, as a Mechanism's do.
-    """
-    found: list[tuple[sp.Expr, dict[Any, Any], dict[Any, Any]]] = []
-    for node in nodes(formula) if isinstance(formula, sp.Expr) else ():
-        if isinstance(node, sp.sign | sp.Heaviside):
-            found.append((node.args[0], {node: -1 if isinstance(node, sp.sign) else 0}, {node: 1}))
-        elif isinstance(node, sp.floor | sp.ceiling | sp.Mod):
-            found.append((sp.Add(*node.args), {node: 0}, {node: 1}))
-        elif node.is_Relational and not isinstance(node, sp.Eq | sp.Ne):
-            found.append((node.lhs - node.rhs, {node: sp.false}, {node: sp.true}))
-    return found
-
-
-def _vanishes(jump: sp.Expr, surface: sp.Expr) -> bool:
-    """Whether a jump is zero all over a surface, which is solved for a symbol that it is linear in."""
-    if surface.has(sp.Abs):
-        inner = next(iter(surface.atoms(sp.Abs)))
-        sides = [{inner: inner.args[0]}, {inner: -inner.args[0]}]
-        return all(_vanishes(jump.xreplace(side), surface.xreplace(side)) for side in sides)
-    for symbol in sorted(surface.free_symbols, key=str):
-        if (slope := surface.diff(symbol)) != 0 and not slope.has(symbol):
-            on_surface = jump.subs(symbol, sp.expand(symbol - surface / slope))
-            if sp.expand(sp.nsimplify(sp.piecewise_fold(on_surface), rational=True)) == 0:
-                return True
-    return bool(jump == 0)

@@ -67,8 +67,6 @@ def linear_flow(model: Model, mode: str, columns: tuple[str, ...]) -> Variationa
         {symbol: value.xreplace(clock) for symbol, value in definitions.items()},
         {state: HEADING * rate.xreplace(clock) for state, rate in model.modes[mode].items()},
         parameters={**model.parameters, HEADING: 1},
-        # The tangent is under error control too: the nominal alone may be a parabola that any step gets right.
-        metadata={"leading_states": 2 * len(model.states)},
     )
     return variational(flow, 1, parameters=columns)
 

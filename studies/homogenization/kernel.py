@@ -63,6 +63,6 @@ def _loop(name: str) -> Any:
         return loops.module(name, _SIGNATURES[name])
 
     source = resources.files(__package__).joinpath("loops.py").read_text(encoding="utf-8")
-    source += f"# {name}: {_SIGNATURES[name]}, {ROWS} rows.\n{native.digest('kernel/jit')}"
+    source += f"# {name}: {_SIGNATURES[name]}, {ROWS} rows.\n{native.digest('kernel')}"
     (address,) = native.addresses(source, build, [f"saltus_{name}"])
     return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + len(_SIGNATURES[name])))(address)  # which releases the GIL

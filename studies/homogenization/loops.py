@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from saltus.codegen.native import standalone
-from saltus.kernel.jit import OPTIONS
+from saltus.kernel.logic.jit import OPTIONS
 from saltus.studies.homogenization.packing import ROWS
 
 # A shift that goes back by more than this share of its own terms is no rounding error.

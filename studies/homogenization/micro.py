@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from saltus.description.events import Event
-from saltus.kernel.layout import MOST_FIRINGS
+from saltus.kernel.job import MOST_FIRINGS
 from saltus.studies.homogenization.flows import TOUCHING
 from saltus.studies.homogenization.nominal import Nominal, Point
 from saltus.studies.homogenization.transitions import Survey, Transitions

@@ -101,7 +101,7 @@ class Sensitivities(Batch):
         if self.settings.record_events:
             shifts = tangents.matrix(columns, ["time"], "after_")[..., 0, :]
             added["event_time_sensitivity"] = _masked(shifts, self._holds(columns, codes, size, "after_"))
-        return {name: column for name, column in columns.items() if f"_{tangents.saltation.tag}" not in name} | added
+        return {name: column for name, column in columns.items() if tangents.is_own(name)} | added
 
     def _ending(self, columns: Columns) -> Floats:
         states = np.stack([columns[name] for name in self.of], axis=1)

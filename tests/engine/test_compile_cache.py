@@ -10,7 +10,7 @@ import sympy as sp
 
 import saltus as sl
 from saltus.codegen import native
-from saltus.kernel import cpu
+from saltus.kernel.drivers import cpu
 
 x, k = sp.symbols("x k")
 

@@ -1,0 +1,1 @@
+"""What runs tasks and logic in turn, on a processor core or a GPU."""

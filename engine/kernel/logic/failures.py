@@ -1,0 +1,99 @@
+"""Steps that fail: how far to shorten them, and which must be taken all the same."""
+
+from math import inf
+
+from saltus.kernel import state as at
+from saltus.kernel.job import STEP_TASK, Job
+from saltus.kernel.logic.common import now, task_of
+from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
+
+# No step is shorter than 16 units in the last place of the time, or than floats can express.
+TIME_FLOOR, SMALLEST = 2.0**-48, 1e-290
+# A state that starts from rest as a high power of time has the same relative error in every step, however short. The
+# step is cut by 4, 16, 64 and 256, and its error is then nothing beside the motion to come.
+RUN_UP = 4
+# After this many failures from one point, the step is far too long, and each further cut is deeper than the last.
+PATIENCE, DEEPEST_CUT = 8, 40
+# In a step that cannot be shortened, a state may move by this many tolerances of its size, or by this share of it.
+LEAP_IN_TOLERANCES, LEAP = 1e4, 1e-6
+# This many such steps, each within this many times their length of the last, are a motion that chatters.
+MOST_CRAWLS, CRAWL = 2000, 2.0**18
+# An instant to which steps keep leading back is left by letting time pass, but only this many times in a row.
+MOST_DELAYS, MOST_STALLS = 3, 8
+_WAITING = 1 << 20
+
+
+@logic
+def shortest_step(z: Lane) -> float:
+    clock = max(abs(now(z)), z[at.NEXT_ELAPSED] * z[at.STEP])
+    return float(max(TIME_FLOOR * clock, SMALLEST * max(z[at.STEP], 1.0)))
+
+
+@rare
+def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> int:
+    """Halve a step that failed, or cut it further. With `only_error`, nothing else was amiss."""
+    plan, time = job.plan, now(z)
+    if time != me.failed_at:
+        me.failed_at, me.failures, me.run_up = time, 0, 0
+        for i in range(plan.states):
+            notes[plan.largest + i] = max(notes[plan.largest + i], abs(z[at.STATE + i]))
+        for slot in range(job.modes[me.mode].guard_count):
+            notes[plan.heights + slot] = max(notes[plan.heights + slot], abs(z[plan.values + slot]))
+    me.failures += 1
+    me.run_up = me.run_up + 1 if only_error and z[at.MOVING_ERROR] <= 1.0 < z[at.ERROR] else 0
+    if me.failures > 1:
+        z[at.CAREFUL] = 1.0
+    # A halving divides the error by 2 to the order, so a larger error takes two. Beyond that the law no longer holds.
+    halvings = max(2 if z[at.ERROR] > 2 << plan.order else 1, 2 * me.run_up, min(me.failures - PATIENCE, DEEPEST_CUT))
+    length = z[at.NEXT_ELAPSED] - z[at.ELAPSED]
+    longest = min(max(length / (1 << (halvings - 1)), shortest_step(z) / z[at.STEP]), length)
+    z[at.LIMIT] = inf
+    z[at.SIZE] *= 0.5
+    while z[at.SIZE] >= longest:
+        z[at.SIZE] *= 0.5
+    return task_of(me.mode, STEP_TASK)
+
+
+@rare
+def is_excused(z: Lane, me: Member, notes: Notes, job: Job, at_floor: bool) -> bool:
+    """Whether a step may be taken in spite of its error: it ends a run-up, or it can be no better and hardly moves."""
+    plan = job.plan
+    run_up = me.run_up >= RUN_UP and me.failed_at == now(z) and z[at.MOVING_ERROR] <= 1.0
+    stuck = z[at.ERROR] <= 1.0 or (at_floor and z[at.POLE] != at.ACROSS_POLE)
+    if not ((run_up or stuck) and z[at.ERROR] < inf):
+        return False
+    share, harmless = max(LEAP_IN_TOLERANCES * z[at.TOLERANCE], LEAP), True
+    for i in range(plan.states):
+        if z[plan.rates + i] == 0.0 and z[at.STATE + i] == 0.0 == notes[plan.largest + i]:
+            notes[plan.largest + i] = inf  # it has yet to move, so it has no size to be judged by
+        moved = abs(z[plan.next_state + i] - z[at.STATE + i])
+        harmless &= moved <= share * max(notes[plan.largest + i], abs(z[at.STATE + i]))
+    return bool(run_up or harmless)
+
+
+@rare
+def is_crawling(z: Lane, me: Member) -> bool:
+    """Count a step that was taken only because none is shorter, and return whether there is no end to them."""
+    me.crawls = me.crawls + 1 if now(z) - me.crawl_time <= CRAWL * shortest_step(z) else 0
+    me.crawl_time = now(z)
+    return bool(me.crawls > MOST_CRAWLS)
+
+
+@rare
+def must_let_time_pass(z: Lane, me: Member, job: Job, slot: int) -> bool:
+    """Whether a guard that leaves zero so as to fire has done just that before at this instant.
+
+    Then a release has sent it on a hop lower than rounding. It fires where it leaves its band, by when the hop is over.
+    """
+    if z[at.ELAPSED] > 0.0:
+        return False
+    key = me.mode * job.plan.guards + slot
+    if me.stall_time != z[at.ORIGIN]:
+        me.stall_time, me.stall, me.stalls = z[at.ORIGIN], key, 0
+        return False
+    if me.stalls < _WAITING:
+        me.stalls += 1
+        if key != me.stall and me.stalls < MOST_STALLS:
+            return False
+        me.stalls, me.delays = _WAITING, me.delays + 1
+    return bool(me.delays <= MOST_DELAYS)

@@ -1,0 +1,119 @@
+"""What a step's polynomials say: where a guard first crosses."""
+
+from math import inf, sqrt
+
+from saltus.codegen.calculus import ROUNDING
+from saltus.kernel import state as at
+from saltus.kernel.job import SAFETY, Job
+from saltus.kernel.logic.common import is_armed, trace_row
+from saltus.kernel.logic.jit import Lane, logic, rare
+from saltus.kernel.logic.roots import is_monotone, root, turns
+from saltus.kernel.polynomial import Quintic, derivative, powers, value
+
+# In place of a share of the step: nothing to find, or nothing can be said until the step is halved.
+NOWHERE, UNSURE = inf, -1.0
+# Newton's method squares a correction of this size, to below the polynomial's own error.
+FINELY = 1e-5
+
+
+@logic
+def _coefficients(z: Lane, job: Job, slot: int) -> Quintic:
+    row = trace_row(job, slot)
+    return z[job.plan.values + slot], z[row], z[row + 1], z[row + 2], z[row + 3], z[row + at.END]
+
+
+@logic
+def _spread(b: Quintic) -> float:
+    return max(abs(b[1] - b[0]), abs(b[2] - b[0]), abs(b[3] - b[0]), abs(b[4] - b[0]), abs(b[5] - b[0]))
+
+
+@logic
+def _weak_near_zero(b: Quintic, doubt: float) -> bool:
+    """Whether the polynomial's error could turn it round where it is close to zero."""
+    weak = False
+    for first, second in ((b[0], b[1]), (b[1], b[2]), (b[2], b[3]), (b[3], b[4]), (b[4], b[5])):
+        weak |= (abs(second - first) <= doubt) & (abs(first) <= 3.0 * doubt)
+    return weak
+
+
+@logic
+def _at_end(z: Lane, b: Quintic, side: float, band: float) -> float:
+    """The share of the step at which a guard leaves its side, if that is within reach of the end."""
+    slope, bend = 5.0 * (b[5] - b[4]), 10.0 * (b[5] - 2.0 * b[4] + b[3])
+    if side * slope < -SAFETY * band and abs(b[5]) <= z[at.OWN_REACH] * abs(slope):
+        per_slope = 1.0 / slope
+        beyond = -b[5] * per_slope
+        if abs(bend * beyond) < 0.01 * abs(slope):
+            return float(1.0 + beyond - bend * beyond * beyond * per_slope)
+    return NOWHERE
+
+
+@logic
+def first_crossing(z: Lane, job: Job, slot: int, directed: bool, band: float, at_floor: bool) -> tuple[float, float]:
+    """The share of the step at which a guard first crosses so as to fire, and its side before that.
+
+    With no such crossing, the side is the one at the step's end. A guard's side is the sign that it had when it was
+    last outside `band`, or 0 if it has yet to leave. The share is 0 if it never leaves the band before it crosses,
+    and above 1 if the crossing is within reach beyond the step's end.
+    """
+    row, b, side = trace_row(job, slot), _coefficients(z, job, slot), z[job.plan.sides + slot]
+    # Across a pole, the part of the band that is the guard's motion would excuse any misfit.
+    excused = band if (b[0] > 0.0) == (b[5] > 0.0) else z[job.plan.bands + slot]
+    if z[row + at.VERDICT] == at.ROUGH and not z[row + at.ESTIMATE] <= excused:
+        return _across_jump(b[0], b[5], side, directed, band, z[at.POLE] != 0.0) if at_floor else (UNSURE, side)
+
+    doubt = SAFETY * z[row + at.ESTIMATE] + ROUNDING * (abs(b[2] - b[0]) + abs(b[5] - b[0]))
+    clear = min(side * b[1], side * b[2], side * b[3], side * b[4]) > max(doubt, band)
+    share = _at_end(z, b, side, band) if clear and is_armed(side, directed) else NOWHERE
+    if share < NOWHERE:
+        return share, side
+    if clear and side * b[5] > max(doubt, band) + _spread(b):  # however it turns
+        return NOWHERE, side
+    # One monotone piece, or two that meet at `turn`.
+    turn, height = 0.0, b[0]
+    if not is_monotone(b, max(doubt, band)):
+        # Whether a guard leaves zero so as to fire is settled to rounding, and anything else to the tolerance.
+        fine = max(SAFETY * band, z[at.TOLERANCE] * _spread(b))
+        shape = b
+        if abs(b[0]) <= band:
+            # It may curve away, as a slide does from rest. A dip within the doubt is then shallower than `fine`.
+            if abs(b[1]) <= doubt < 0.1 * side * b[2] and doubt * (doubt / abs(b[2])) <= 10.0 * fine:
+                shape = (b[2] / 3.0, b[2] / 1.5, b[2], b[3], b[4], b[5])
+            fine = SAFETY * band
+        trusted = at_floor or doubt <= fine
+        count, heading = turns(shape, 0.5 * band)
+        if (count > 1 and not (at_floor or _spread(b) <= fine)) or (not trusted and _weak_near_zero(shape, doubt)):
+            return UNSURE, side
+        if count == 1:
+            turn = root(derivative(powers(b)), 0.0, 1.0, heading, FINELY)
+            height = value(powers(b), turn)
+            if not trusted and abs(height) <= doubt:
+                return UNSURE, side
+            if side * height < -band and is_armed(side, directed):
+                if side * b[0] <= band:  # a dip from zero may be the polynomial's own, so a shorter step must end in it
+                    return (0.0 if at_floor else UNSURE), side
+                return root(powers(b), 0.0, turn, side, FINELY), side
+            if abs(height) > band:
+                side = 1.0 if height > 0.0 else -1.0
+
+    if is_armed(side, directed):
+        share = _at_end(z, b, side, band)
+        if share < NOWHERE:
+            return share, side
+        if side * b[5] < -band:
+            if max(side * b[0], side * height) <= band:
+                return 0.0, side
+            return root(powers(b), turn, 1.0, side, 0.1 * sqrt(z[at.REACH])), side
+    return NOWHERE, (side if abs(b[5]) <= band else 1.0 if b[5] > 0.0 else -1.0)
+
+
+@rare
+def _across_jump(start: float, end: float, side: float, directed: bool, band: float, pole: bool) -> tuple[float, float]:
+    """A guard that even the shortest step cannot resolve. A jump through zero fires after it; a pole does not."""
+    if start != start or end != end:
+        return UNSURE, side
+    if abs(end) <= band:
+        return NOWHERE, side
+    if side * end < 0.0 and not pole and is_armed(side, directed):
+        return 1.0, side
+    return NOWHERE, 1.0 if end > 0.0 else -1.0

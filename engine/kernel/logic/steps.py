@@ -1,0 +1,114 @@
+"""The logic after a step that was not plainly acceptable: shorten it, aim it at an event, or accept it and go on."""
+
+from saltus.kernel import state as at
+from saltus.kernel.job import ARRIVE_TASK, DIVERGED, DONE, NONE, STEP_LIMIT, STEP_TASK, ZENO, Job
+from saltus.kernel.logic.common import is_armed, is_directed, now, task_of, trace_row, window
+from saltus.kernel.logic.failures import is_crawling, is_excused, must_let_time_pass, shorten, shortest_step
+from saltus.kernel.logic.inputs import pass_knot
+from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
+from saltus.kernel.logic.members import finish, record_crossing
+from saltus.kernel.logic.scan import NOWHERE, UNSURE, first_crossing
+
+# Primitives are resolved down to this many times the shortest step. Closer in, a stage could land on a 0/0.
+FINEST_FEATURE = 256.0
+
+
+@logic
+def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
+    """Judge the step just tried, before it is committed, and return the member's next task."""
+    if z[at.BUDGET] < 0.0:
+        return finish(z, me, notes, job, STEP_LIMIT)
+    start, length = z[at.ELAPSED], z[at.NEXT_ELAPSED] - z[at.ELAPSED]
+    duration, shortest = length * z[at.STEP], shortest_step(z)
+    at_floor = duration <= shortest
+    earliest, first, sure = _scan_guards(z, me, notes, job, duration, at_floor)
+    sure &= z[at.UNRESOLVED] == 0.0 or duration <= FINEST_FEATURE * shortest
+    accurate = z[at.ERROR] <= 1.0 and z[at.POLE] != at.NEAR_POLE
+    if not (sure and (accurate or is_excused(z, me, notes, job, at_floor))):
+        if at_floor:
+            return _give_up(z, me, notes, job)
+        # A step that stops at the crossing is checked like any other, and is a better guess than half of this one.
+        if not (0.01 < earliest < 0.9 and _error_of_part(z, job, earliest) < 1.0):
+            return shorten(z, me, notes, job, sure and not 0.0 < earliest < 0.9)
+    elif (z[at.UNRESOLVED] != 0.0 or (at_floor and not accurate)) and is_crawling(z, me):
+        return finish(z, me, notes, job, ZENO)
+
+    if earliest < 1.0 - z[at.OWN_REACH]:
+        if start + earliest * length > start:
+            z[at.LIMIT] = start + earliest * length
+            return task_of(me.mode, STEP_TASK)
+        if not at_floor and must_let_time_pass(z, me, job, first):
+            return shorten(z, me, notes, job, False)
+        return _fire_now(z, me, first)
+
+    if z[at.PENDING]:  # the instant behind us is over: no guard left zero so as to fire
+        z[at.PENDING] = 0.0
+        if record_crossing(z, me, notes, job):
+            return DONE
+    z[at.ATTENTION], end = 0.0, z[at.ORIGIN] + z[at.NEXT_ELAPSED] * z[at.STEP]
+    if earliest < NOWHERE and end + (earliest - 1.0) * duration <= z[at.STOP] + window(z, end):
+        me.delays = 0
+        return _arrive(z, me, first, (earliest - 1.0) * duration, duration, True)
+    # At most samples of a signal nothing jumps, and stepping simply goes on.
+    if z[at.STOPS] == 0.0 or (job.plan.sources and pass_knot(z, me, notes, job)):
+        return task_of(me.mode, STEP_TASK)
+    me.delays = 0
+    return _arrive(z, me, NONE, 0.0, 0.0, True)
+
+
+@logic
+def _scan_guards(
+    z: Lane, me: Member, notes: Notes, job: Job, duration: float, at_floor: bool
+) -> tuple[float, int, bool]:
+    """The share of the step at which the first guard crosses, its slot, and whether every guard could be judged."""
+    plan, coincident = job.plan, window(z, max(abs(now(z)), z[at.NEXT_ELAPSED] * z[at.STEP]))
+    fresh = z[at.ELAPSED] * z[at.STEP] <= 2.0 * coincident
+    earliest, first, sure = NOWHERE, NONE, True
+    for slot in range(job.modes[me.mode].guard_count):
+        row = trace_row(job, slot)
+        if z[row + at.VERDICT] != at.CLEAR:
+            # The band takes in the guard's own motion within the rounding of the time.
+            rate, value = notes[plan.departures + slot] if fresh else 0.0, z[plan.values + slot]
+            chord = 0.0 if at_floor else abs(z[row + at.END] - value) / (16.0 * duration)
+            band = z[plan.bands + slot] + max(abs(rate), chord) * coincident
+            share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor)
+            if share == 0.0 and side * rate * duration > max(10.0 * side * (z[row] - value), band) and not at_floor:
+                share = UNSURE  # the polynomial has missed how the guard set out
+            z[row + at.NEXT_SIDE] = side
+            if share == UNSURE:
+                sure = False
+            elif share < earliest:
+                earliest, first = share, slot
+    return earliest, first, sure
+
+
+@logic
+def _error_of_part(z: Lane, job: Job, share: float) -> float:
+    error = z[at.ERROR]
+    for _ in range(job.plan.order):
+        error *= share
+    return float(error)
+
+
+@logic
+def _fire_now(z: Lane, me: Member, slot: int) -> int:
+    """A guard crosses at the step's very start. If no step has been taken since the last instant, that goes on."""
+    return _arrive(z, me, slot, 0.0, 0.0, z[at.ELAPSED] > 0.0)
+
+
+@logic
+def _arrive(z: Lane, me: Member, slot: int, shift: float, length: float, opening: bool) -> int:
+    me.arriving, me.opening, z[at.AIM], z[at.SHIFT], z[at.LENGTH] = 1, opening, slot, shift, length
+    return task_of(me.mode, ARRIVE_TASK)
+
+
+@rare
+def _give_up(z: Lane, me: Member, notes: Notes, job: Job) -> int:
+    """No step can be taken. That is an event if the flow ends on a guard, as x' = −√x does on x = 0."""
+    plan = job.plan
+    for slot in range(job.modes[me.mode].guard_count):
+        side, near = z[plan.sides + slot], max(z[plan.bands + slot], z[at.TOLERANCE] * notes[plan.heights + slot])
+        armed = is_armed(side, is_directed(me, job, slot))
+        if armed and z[at.ELAPSED] > 0.0 and -z[plan.bands + slot] <= side * z[plan.values + slot] <= near:
+            return _fire_now(z, me, slot)
+    return finish(z, me, notes, job, DIVERGED)

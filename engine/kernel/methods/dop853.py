@@ -1,0 +1,68 @@
+"""Dormand and Prince's method of order 8."""
+
+from collections.abc import Sequence
+
+from saltus.codegen.lanes import Value, dots, fma, sqrt
+from saltus.kernel.methods import dop853_tableau as tableau
+from saltus.kernel.methods.method import Method, Stage
+from saltus.kernel.polynomial import Quintic
+
+END = 12
+SAMPLED = range(5, END + 1)
+SPREAD = (6, 9, 10, END)  # at 1/4, 3/5, 6/7 and 1
+_STAGES = [Stage(*pair, k in SAMPLED) for k, pair in enumerate(zip(tableau.NODES, tableau.WEIGHTS, strict=True))]
+_NEVER_ZERO = 1e-290
+
+
+class Dop853(Method):
+    order, coefficients = 8, 7
+    stages, interpolant_stages = _STAGES[: END + 1], _STAGES[END + 1 :]
+
+    def estimates(self, rates: Sequence[Value]) -> list[Value]:
+        formulas = (tableau.FIFTH_ORDER_ERROR, tableau.FOURTH_ORDER_ERROR, tableau.THIRD_ORDER_ERROR)
+        return dots([(formula, rates) for formula in formulas])
+
+    def error(self, squares: Sequence[Value]) -> Value:
+        fifth, fourth, third = squares[0], squares[1], squares[2] + _NEVER_ZERO
+        # The fifth-order formula is blind at some long steps, as at λh = −5.65. There the fourth-order one comes near
+        # to the third, and counts too.
+        share = 3.0 * fourth / fma(fourth, 10.0, third)
+        expected = fma(fourth, share * share, fifth)
+        # Hairer's combination of the embedded formulas, which is of eighth order.
+        return expected / sqrt(fma(third, 0.01, expected))
+
+    def is_rough(self, squares: Sequence[Value]) -> Value:
+        return squares[0] > 1e-3 * squares[2]
+
+    def polynomial(self, values: Sequence[Value]) -> Quintic:
+        inner = [values[0] + change for change in dots([(weights, _changes(values)) for weights in tableau.BERNSTEIN])]
+        return values[0], inner[0], inner[1], inner[2], inner[3], values[END]
+
+    def misfit(self, values: Sequence[Value]) -> Value:
+        # Both are small for a smooth quantity, and hardly ever both for one that the step does not resolve.
+        changes = _changes(values)
+        error, misfit = dots([(tableau.FIFTH_ORDER_ERROR[SAMPLED[0] :], changes), (tableau.MISFIT, changes)])
+        return abs(error) + abs(misfit)
+
+    def spread(self, values: Sequence[Value]) -> list[Value]:
+        return [values[stage] for stage in SPREAD]
+
+    def interpolant(self, rates: Sequence[Value], change: Value, length: Value) -> list[Value]:
+        higher = [total * length for total in dots([(weights, rates) for weights in tableau.INTERPOLANT])]
+        return [change, fma(rates[0], length, -change), fma(rates[0] + rates[END], -length, change + change), *higher]
+
+    def interpolate(self, coefficients: Sequence[Value], share: Value) -> Value:
+        total, factors = coefficients[-1], (1.0 - share, share)
+        for k in reversed(range(self.coefficients - 1)):
+            total = fma(total, factors[k % 2], coefficients[k])
+        return total * share
+
+    def initial_slope(self, coefficients: Sequence[Value]) -> Value:
+        return coefficients[0] + coefficients[1]
+
+
+def _changes(values: Sequence[Value]) -> list[Value]:
+    return [values[stage] - values[0] for stage in SAMPLED]
+
+
+METHOD = Dop853()

@@ -1,0 +1,1 @@
+"""Vector arithmetic on a pack of lanes, traced into machine code for each mode."""

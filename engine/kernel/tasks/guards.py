@@ -1,0 +1,91 @@
+"""The phases of a step that follow its guards: their polynomials, and what those plainly show."""
+
+from functools import partial
+from math import inf
+from typing import Any
+
+from saltus.codegen.lanes import Value, dots, fma, maximum, minimum, where
+from saltus.codegen.tracing import if_any, over_lanes, scratch
+from saltus.kernel import state as at
+from saltus.kernel.job import SAFETY
+from saltus.kernel.polynomial import Quintic
+from saltus.kernel.tasks.aiming import OTHER_END, ROWS, WAY, Aimer
+from saltus.kernel.tasks.rounding import POLE_WIDTH, Rounding
+
+# A guard is resolved once its polynomial's error estimate is this share of its value and its variation over the step.
+# So the integrator's own error can never take it through zero: it is followed more closely as it comes nearer.
+RESOLUTION = 1e-3
+# The Bernstein polynomials of degree five at θ = 2.
+AT_TWO = (-1, 10, -40, 80, -80, 32)
+# A resolved guard strays at most about twice as far from its start as its spread samples do. At this many times
+# that distance from zero, it needs no polynomial.
+FAR = 3.0
+# A guard that comes within this many bands of zero has its band measured again, as its terms may have shrunk.
+REMEASURE = 2.0**20
+
+
+class GuardTracer:
+    """Phases get `own`, which is the lane from the guard's slot on, and so has its entry of each block in first place."""
+
+    def __init__(self, rounding: Rounding) -> None:
+        self.flow, self.rows, self.method = rounding.flow, rounding.flow.rows, rounding.flow.method
+        kinds = [(directed, poles) for directed in (False, True) for poles in (False, True)]
+        self._phases, self._aimer = {kind: partial(self._trace, *kind) for kind in kinds}, Aimer(self.flow)
+
+    def trace(self, z: Any, stages: Any, noise: Any) -> None:
+        code, zero = self.flow.code, scratch(z, ROWS)
+        for slot in range(code.GUARDS):
+            trace, phase = (
+                z[self.rows.traces + slot * at.TRACE_ROWS :],
+                self._phases[slot < code.DIRECTED, slot in code.WITH_POLES],
+            )
+            over_lanes(phase, z, z[slot:], stages[self.flow.first_guard + slot :], trace, zero, noise)
+            self._aimer.aim(z, z[slot:], trace, zero)
+
+    def _trace(
+        self, directed: bool, poles: bool, z: Any, own: Any, stages: Any, trace: Any, zero: Any, noise: Any
+    ) -> None:
+        values, side, band = self.flow.across(stages, 0), own[self.rows.sides], own[self.rows.bands]
+        start, estimate = values[0], self.method.misfit(values)
+        moved = maximum(*(abs(value - start) for value in self.method.spread(values)))
+        resolved, margin = estimate <= fma(abs(start) + moved, RESOLUTION, band), SAFETY * estimate
+        far = resolved & (side * start > fma(moved, FAR, margin))
+        z[at.CAREFUL] = where((abs(start) + moved < REMEASURE * band) & (moved > 0.0), 1.0, z[at.CAREFUL])
+        if poles:  # within rounding of a pole a guard says nothing, and it comes out on either side without firing
+            blind = (noise[Rounding.AT_POLE] > 0.0) & (band * POLE_WIDTH > abs(start)) & (abs(values[-1]) < inf)
+            far, resolved, side = far | blind, resolved | blind, where(blind, where(values[-1] > 0.0, 1.0, -1.0), side)
+        trace[at.END], trace[at.VERDICT], trace[at.NEXT_SIDE], zero[WAY] = values[-1], at.CLEAR, side, 0.0
+
+        def look_closer() -> None:
+            b = self.method.polynomial(values)
+            for row, entry in [*enumerate(b[1:5]), (at.ESTIMATE, estimate)]:
+                trace[row] = entry
+            clear, next_side = _clearance(b, side, directed, margin, fma(band, SAFETY, margin))
+            trace[at.VERDICT] = verdict = where(resolved, where(far | clear, at.CLEAR, at.DOUBTFUL), at.ROUGH)
+            trace[at.NEXT_SIDE] = where(far, side, next_side)
+            z[at.ATTENTION] += verdict
+
+            (ahead,) = dots([(AT_TWO, b)])
+            end = where(far, 0.0, where(resolved, b[5], 0.0))
+            armed = where(end > 0.0, 1.0, 0.0 if directed else -1.0)
+            coming = (armed * end > margin) & (armed * ahead < 0.0)
+            crossed = (maximum(side, 0.0) if directed else side) * end < -margin
+            zero[WAY] = where(crossed, 1.0, where(coming, -1.0, 0.0))
+            zero[OTHER_END] = where(crossed, b[0], ahead)
+
+        if_any(far ^ True, look_closer)
+
+
+def _clearance(b: Quintic, side: Value, directed: bool, margin: Value, beyond: Value) -> tuple[Value, Value]:
+    """Whether a guard surely does not fire, and its side at the end if so.
+
+    A polynomial lies within the hull of its coefficients, and changes sign no more often than they do. A guard with a
+    direction may rise through zero once, if it ends `beyond` that.
+    """
+    if not directed:
+        return minimum(*(side * entry for entry in b[1:])) > margin, side
+    below, room = where(side < 0.0, inf, -inf), inf
+    for entry in b[1:5]:
+        room, below = minimum(maximum(entry, below), room), minimum(-entry, below)
+    stays = where(side > 0.0, b[5], minimum(-b[5], below)) > margin
+    return (room > margin) & (stays | (b[5] > beyond)), where(b[5] > 0.0, 1.0, -1.0)

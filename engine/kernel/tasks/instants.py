@@ -1,0 +1,169 @@
+"""The tasks of an instant: arriving at it, examining the state there, and resetting it."""
+
+from functools import partial
+from math import inf
+from types import SimpleNamespace
+from typing import Any
+
+from saltus.codegen.calculus import ROUNDING, TINY
+from saltus.codegen.lanes import Value, fma, maximum, minimum, sqrt, where
+from saltus.codegen.tracing import over_lanes, scratch
+from saltus.kernel import state as at
+from saltus.kernel.job import SAFETY
+from saltus.kernel.state import Layout
+from saltus.kernel.tasks.aiming import LONGEST_REACH
+from saltus.kernel.tasks.flow import INTERLEAVE, Flow
+from saltus.kernel.tasks.rounding import LEAST_BAND
+
+# A guard clearly moves if it leaves its band within this share of a step, too soon for its curvature to turn it back;
+# or within this many times the time's rounding.
+SOON, SOON_IN_WINDOWS = 2.0**-28, 64.0
+# The last correction to an event's time is linear, which is exact to rounding within this share of the step.
+LINEAR = 1e-7
+# Or nearly: for a guard that turns through half a cycle in the step, it misses by this share of itself.
+BENDING = 2e-6
+
+
+class Examiner:
+    def __init__(self, flow: Flow) -> None:
+        self.flow, self.layout, self.rows, self.code, self.moving = flow, flow.layout, flow.rows, flow.code, flow.moving
+        self.slots = range(self.code.GUARDS)
+
+    def arrive(self, z: Any) -> None:
+        """Cover the last short way to an event by Heun's method, restart the grid there, and examine the guards."""
+        point, stage = self.flow.new_point(z), scratch(z, self.flow.width)
+        over_lanes(self._euler, z, point)
+        self.flow.evaluate(z, point, stage, sampled=False)
+        over_lanes(self._heun, z, stage)
+        self._inspect(z, self.code.inspect_guards)
+        over_lanes(self._polish, z)
+        over_lanes(self._place_guards, z)
+
+    def examine(self, z: Any) -> None:
+        """Everything that the logic needs to know on entering the mode."""
+        self._inspect(z, self.code.inspect)
+        over_lanes(self._place_guards, z)
+
+    def _inspect(self, z: Any, function: Any) -> None:
+        if self.code.SCALES:
+            over_lanes(self._grow_scales, z)
+        over_lanes(partial(self._store_inspection, function), z)
+
+    def _trace(self, z: Any, slot: int) -> Any:
+        return z[self.rows.traces + slot * at.TRACE_ROWS :]
+
+    def _euler(self, z: Any, point: Any) -> None:
+        for k, i in enumerate(self.moving):
+            point[k] = fma(z[self.rows.rates + i], z[at.SHIFT], z[at.STATE + i])
+        point[len(self.moving)] = fma(z[at.ELAPSED], z[at.STEP], z[at.SHIFT]) + z[at.ORIGIN]
+
+    def _heun(self, z: Any, stage: Any) -> None:
+        shift = z[at.SHIFT]
+        for k, i in enumerate(self.moving):
+            change = (z[self.rows.rates + i] + stage[k]) * (0.5 * shift)
+            z[at.STATE + i] += where(shift == 0.0, 0.0, change)
+        z[at.ORIGIN], z[at.ELAPSED] = fma(z[at.ELAPSED], z[at.STEP], shift) + z[at.ORIGIN], 0.0
+
+    def _grow_scales(self, z: Any) -> None:
+        found = self.code.scales(*self.flow.here(z, z[at.ORIGIN]))
+        for row, value in enumerate(found, at.STATE + self.layout.states - len(found)):
+            z[row] = maximum(where(abs(value) < inf, abs(value), 0.0), z[row])
+
+    def _store_inspection(self, function: Any, z: Any) -> None:
+        rows, first = self.rows, z[at.ORIGIN] == z[at.START_TIME]
+        span = where(first, minimum(z[at.STOP] - z[at.ORIGIN], z[at.STEP]), _span(z))
+        rates, values, slopes, sizes, whens, section, (inside, settled, unguarded, span) = function(
+            *self.flow.here(z, z[at.ORIGIN]), z[rows.blur :], span, where(first, 1.0, 0.0)
+        )
+        per_time = 1.0 / maximum(SOON * span, fma(_window(z), SOON_IN_WINDOWS, TINY))
+        stored = [*((rows.rates + i, 0.0) for i in range(self.layout.states) if i not in self.moving)]
+        stored += [(rows.rates + i, rate) for i, rate in zip(self.moving, rates, strict=True)]
+        for slot, slope, size in zip(self.slots, slopes, sizes, strict=True):
+            # An infinite or undefined rate, as of a square root at zero, says nothing.
+            trace, rounding = rows.traces + slot * at.TRACE_ROWS, where(size < inf, ROUNDING * size, 0.0)
+            stored += [
+                (trace + at.RATE, where(abs(slope) < inf, slope, 0.0)),
+                (trace + at.LEAST_RATE, rounding * per_time),
+            ]
+            stored += [(trace + at.RESTING_BAND, rounding + LEAST_BAND)]
+        stored += [*enumerate(values, rows.values), *enumerate(whens, rows.whens), *enumerate(section, rows.section)]
+        for row, value in [*stored, (at.INSIDE, inside), (at.SETTLED, settled), (at.UNGUARDED, unguarded)]:
+            z[row] = value
+
+    def _polish(self, z: Any) -> None:
+        """Newton's method on the first guard within reach. SHIFT keeps what is left to go, if that is too far."""
+        z[at.AIM], shift = self._choose_aim(z)
+        linear = abs(shift) <= LINEAR * z[at.LENGTH]
+        z[at.SHIFT], left = (left := where(linear, 0.0, where(shift < inf, shift, 0.0))), abs(left)
+        shift = where(linear, shift, 0.0)
+        z[at.ORIGIN] += shift
+        for i in self.moving:
+            z[at.STATE + i] += where(linear, shift * z[self.rows.rates + i], 0.0)
+        for slot in self.slots:
+            z[self.rows.values + slot] = fma(shift, self._trace(z, slot)[at.RATE], z[self.rows.values + slot])
+        unsettled = where(left <= SAFETY * z[at.TOLERANCE] * z[at.LENGTH], left + left, 0.0)
+        self._blur(z, minimum(2.0 * _window(z), z[at.TOLERANCE] * _span(z)) + fma(abs(shift), BENDING, unsettled))
+
+    def _choose_aim(self, z: Any) -> tuple[Value, Value]:
+        """The slot of the first guard that is closing within reach, and the time to its zero."""
+        rows, aim, shift = self.rows, z[at.AIM], inf
+        # A polynomial that passed its test by chance can miss by more than the reach, so the aim is sought further.
+        near, far = 2.0 * z[at.REACH] * z[at.LENGTH], 2.0 * maximum(z[at.REACH], LONGEST_REACH) * z[at.LENGTH]
+        for slot in self.slots:
+            side, trace = z[rows.sides + slot], self._trace(z, slot)
+            rate, aimed = trace[at.RATE], z[at.AIM] == float(slot)
+            wait = -z[rows.values + slot] / rate
+            closing = (side > 0.0) & (rate < 0.0) if slot < self.code.DIRECTED else side * rate < 0.0
+            if slot < self.code.DIRECTED:  # the way back from the step's end may have undone its rise through zero
+                undone = (rate > trace[at.LEAST_RATE]) & (abs(wait) < far) & (aimed ^ True)
+                z[rows.sides + slot] = where(undone, -1.0, side)
+            first = closing & (-far < wait) & (wait < minimum(where(aimed, far, near), shift))
+            shift, aim = where(first, wait, shift), where(first, float(slot), aim)
+        return aim, shift
+
+    def _blur(self, z: Any, time: Value) -> None:
+        """What moves in the time by which the arrival is uncertain still counts as zero after a reset has stopped it."""
+        for i in self.moving:
+            speed, old = abs(z[self.rows.rates + i]), z[self.rows.blur + i]
+            kept = where(speed * z[at.LENGTH] > SAFETY * old, 0.0, old)
+            z[self.rows.blur + i] = maximum(where(speed < inf, speed * time, 0.0), kept)
+        for slot in self.slots:
+            trace = self._trace(z, slot)
+            trace[at.RESTING_BAND] = fma(abs(trace[at.RATE]), time, trace[at.RESTING_BAND])
+
+    def _place_guards(self, z: Any) -> None:
+        """Each guard's band, and its heading: its sign, or at zero the way that it clearly moves, if it does."""
+        window = _window(z)
+        for slot in self.slots:
+            trace, value = self._trace(z, slot), z[self.rows.values + slot]
+            rate = trace[at.RATE]
+            band = fma(abs(rate), window, trace[at.RESTING_BAND])
+            way = where(abs(value) <= band, where(abs(rate) > trace[at.LEAST_RATE], rate, 0.0), value)
+            trace[at.HEADING] = trace[at.NEXT_SIDE] = heading = where(way > 0.0, 1.0, where(way == 0.0, 0.0, -1.0))
+            turned = where(heading == z[self.rows.sides + slot], at.AWAY, at.TURNED)
+            nearness = where(abs(value) <= SAFETY * band, at.NEARLY, turned)
+            trace[at.BAND], trace[at.NEARNESS] = band, where(abs(value) <= band, at.AT_ZERO, nearness)
+
+
+def _window(z: Any) -> Value:
+    return ROUNDING * maximum(abs(z[at.ORIGIN]), abs(z[at.START_TIME]))
+
+
+def _span(z: Any) -> Value:
+    """A time over which the flow is smooth. One that is a polynomial allows a step far longer than the run so far."""
+    return minimum(z[at.STEP] * sqrt(minimum(z[at.SIZE], 1.0)), z[at.ORIGIN] - z[at.START_TIME])
+
+
+class Resetter:
+    """One event's reset. `code` is its generated module."""
+
+    def __init__(self, layout: Layout, code: SimpleNamespace) -> None:
+        self.rows, self.code = layout.rows, code
+
+    def reset(self, z: Any) -> None:
+        over_lanes(self._assign, z, registers=INTERLEAVE)
+
+    def _assign(self, z: Any) -> None:
+        values, terms = self.code.reset(z[at.ORIGIN], z[at.STATE :], z[self.rows.parameters :])
+        for i, value, size in zip(self.code.CHANGED, values, terms, strict=True):
+            z[at.STATE + i], z[self.rows.blur + i] = value, size * (0.25 * ROUNDING)

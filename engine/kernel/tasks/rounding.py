@@ -1,0 +1,77 @@
+"""The rounding of a mode's formulas at the start of a careful step.
+
+Every test of a step is relative, so none would ever pass for a quantity that is only rounding. Measuring that costs
+half a step, and a step is careful only after signs that it is needed.
+"""
+
+from math import inf
+from typing import Any
+
+from saltus.codegen.calculus import ROUNDING, TINY
+from saltus.codegen.lanes import Value, fma, maximum, where
+from saltus.codegen.primitives import POLE
+from saltus.codegen.tracing import if_any, over_lanes, scratch
+from saltus.kernel import state as at
+from saltus.kernel.tasks.flow import DURATION, START, Flow
+
+# A guard's band is at least this, which is well above the error that TINY allows in a state.
+LEAST_BAND = 1e10 * TINY
+# The rounding of an acceleration reaches a velocity in one round, a position in the second, and its guard in the third.
+ROUNDS = 3
+# Within this many times its rounding of a pole, an argument says nothing about the formulas that divide by it.
+POLE_WIDTH = 2.0**10
+
+
+class Rounding:
+    """The scratch rows `noise` hold whether the step is careful and whether it starts at a pole, and then a stage's
+    worth of sizes, the arguments' values, and the states' sizes.
+    """
+
+    CAREFUL, AT_POLE, SIZES = range(3)
+
+    def __init__(self, flow: Flow) -> None:
+        self.flow, self.rows = flow, flow.rows
+        self._arguments = self.SIZES + flow.width
+        self._states = self._arguments + len(flow.code.KINDS)
+
+    def measure(self, z: Any, clock: Any) -> Any:
+        noise = scratch(z, self._states + self.flow.layout.states)
+        over_lanes(self._measure_if_careful, z, clock, noise)
+        return noise
+
+    def of(self, noise: Any, place: int) -> Value:
+        """The rounding of one entry of a stage, or zero in a step that is not careful."""
+        size = noise[self.SIZES + place]
+        return where((noise[self.CAREFUL] > 0.0) & (size < inf), ROUNDING * size, 0.0)
+
+    def _measure_if_careful(self, z: Any, clock: Any, noise: Any) -> None:
+        careful = z[at.CAREFUL] > 0.0
+        noise[self.CAREFUL], noise[self.AT_POLE] = z[at.CAREFUL], 0.0
+
+        def work() -> None:
+            for i in range(self.flow.layout.states):
+                noise[self._states + i] = abs(z[at.STATE + i])
+            for _ in range(ROUNDS):
+                over_lanes(self._propagate, z, clock, noise)
+            for slot in range(self.flow.code.GUARDS):
+                band = self._band(z[slot:], self.of(noise, self.flow.first_guard + slot))
+                z[self.rows.bands + slot] = where(careful, band, z[self.rows.bands + slot])
+            for k, kind in enumerate(self.flow.code.KINDS):
+                if kind == POLE:
+                    near = abs(noise[self._arguments + k]) < POLE_WIDTH * self.of(noise, self.flow.first_argument + k)
+                    noise[self.AT_POLE] = where(near, 1.0, noise[self.AT_POLE])
+
+        if_any(careful, work)
+
+    def _propagate(self, z: Any, clock: Any, noise: Any) -> None:
+        found = self.flow.code.sizes(*self.flow.here(z, clock[START]), noise[self._states :])
+        for place, value in enumerate(found, self.SIZES):
+            noise[place] = value
+        for size, i in zip(found, self.flow.moving, strict=False):
+            noise[self._states + i] = fma(where(size < inf, size, 0.0), clock[DURATION], abs(z[at.STATE + i]))
+
+    def _band(self, own: Any, rounding: Value) -> Value:
+        """A guard that rests just past zero stays in its band, as long as it drifts no faster than rounding."""
+        value = own[self.rows.values]
+        resting = (abs(value) <= own[self.rows.bands]) & (own[self.rows.sides] * value <= 0.0)
+        return maximum(where(resting, fma(rounding, 0.125, abs(value)), 0.0), rounding) + LEAST_BAND

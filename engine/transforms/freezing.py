@@ -1,0 +1,207 @@
+"""One mode's formulas with each kink and step frozen on the piece that its switch's cell names."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations, product
+from typing import Any
+
+import sympy as sp
+from sympy.logic.boolalg import BooleanFunction
+
+from saltus.description.expressions import symbols_in
+from saltus.transforms.cells import Formulas, Switch
+
+STEPS = (sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.Rel)
+SWITCHED = (*STEPS, sp.Abs, sp.Min, sp.Max, sp.Mod, sp.atan2)
+_WITH_EDGES = (sp.log, sp.asin, sp.acos, sp.acosh, sp.atanh)
+
+
+@dataclass
+class Register:
+    """What all modes share. `moving` are the symbols, definitions included, that move in any mode, and `steady` the definitions whose own
+    kinks and steps are left as they are.
+    """
+
+    formulas: Formulas
+    moving: set[sp.Symbol]
+    steady: set[str]
+    switches: dict[tuple[sp.Expr, bool], Switch] = field(default_factory=dict)
+
+    def switch(self, argument: sp.Expr, stairs: bool) -> Switch:
+        if (argument, stairs) not in self.switches:
+            self.switches[argument, stairs] = Switch(len(self.switches), argument, stairs, self.formulas)
+        return self.switches[argument, stairs]
+
+
+class Frozen:
+    """Freezes what a mode's steps follow. `arguments` are then its switches' frozen arguments, the inner ones first.
+
+    `jumps` has the switches across which each formula jumps, and `mixed` the pairs whose jumps do not simply add.
+    """
+
+    def __init__(self, register: Register, mode: str, moving: set[sp.Symbol], followed: Sequence[sp.Basic]) -> None:
+        self.register, self.formulas, self.mode = register, register.formulas, mode
+        self.arguments: dict[Switch, sp.Expr] = {}
+        self.jumps: dict[sp.Basic, frozenset[Switch]] = {}
+        self.mixed: set[frozenset[Switch]] = set()
+        self._frozen: dict[sp.Basic, sp.Basic] = {}
+        self._children: dict[sp.Basic, Sequence[sp.Basic]] = {}  # each formula comes after its own
+        self._own: dict[sp.Basic, list[Switch]] = {}
+        self._flowing, self._partial = set[sp.Basic](moving), set[sp.Basic]()
+        self._locating, self._known = True, set[tuple[Switch, Any]]()
+        self.followed = self(followed)
+        self.taken = self._conditions_taken(followed)
+        # Conditions and resets see the same pieces as the flow, but ask for no switches of their own.
+        self._locating, self._known = False, {pair for pair in self._known if pair[0] not in self.taken}
+
+    def __call__(self, formulas: Iterable[sp.Basic]) -> list[sp.Basic]:
+        formulas = list(formulas)
+        for symbol, value in self.formulas.used(formulas, self.mode).items():
+            if symbol not in self._frozen:
+                frozen = self._freeze(value, symbol.name in self.register.steady)
+                self._note(symbol, [value], symbol if frozen == value else self.formulas.let(frozen))
+        return [self._freeze(formula) for formula in formulas]
+
+    def _note(self, node: sp.Basic, children: Sequence[sp.Basic], frozen: sp.Basic) -> None:
+        self._frozen[node], self._children[node] = frozen, children
+        self.jumps[node] = frozenset(self.jumps.get(node, ())).union(*(self.jumps[child] for child in children))
+        if not isinstance(node, STEPS) and not self._flowing.isdisjoint(children):
+            self._flowing.add(node)
+        if _has_edge(node) or (node.is_Pow and node.exp.is_negative) or not self._partial.isdisjoint(children):
+            self._partial.add(node)
+        if not node.is_Add and not isinstance(node, sp.Piecewise):
+            parts = [self.jumps[child] for child in children]
+            is_linear = node.is_Mul or node.is_Symbol or isinstance(node, sp.Tuple)
+            for first, second in combinations(parts, 2) if is_linear else [(self.jumps[node],) * 2]:
+                self.mixed |= set(map(frozenset, product(first, second)))
+        elif not node.is_Add:
+            deciding = frozenset().union(*(self.jumps[condition] for _, condition in node.args))
+            self.mixed |= set(map(frozenset, product(deciding, self.jumps[node])))
+
+    def _freeze(self, node: sp.Basic, steady: bool = False) -> sp.Basic:
+        if node not in self._frozen:
+            args = [self._freeze(arg, steady) for arg in node.args]
+            frozen = self._switched(node, args) if isinstance(node, SWITCHED) and not steady else None
+            if frozen is None:
+                frozen = node if args == list(node.args) else self._rebuilt(node, args)
+            self._note(node, node.args, frozen)
+        return self._frozen[node]
+
+    def _rebuilt(self, node: sp.Basic, args: list[sp.Basic]) -> sp.Basic:
+        formulas = self.formulas
+        if node.is_Add or node.is_Mul:
+            return node.func(*args)
+        if isinstance(node, sp.Tuple | BooleanFunction):  # a Tuple is a piece and its condition
+            return node.func(*map(formulas.let, args))
+        frozen = node.func(*(args if node.is_Piecewise else map(formulas.let, args)), evaluate=False)
+        # Past its switch a frozen piece may have no value, as the root of a frozen Max(x, 0) has none.
+        ends = _has_edge(node)
+        if node.is_Piecewise:
+            ends = any(value in self._partial for value, _ in node.args)
+            ends &= any(self._frozen[condition] != condition for _, condition in node.args)
+        return formulas.if_finite(frozen, node) if ends else frozen
+
+    def _switched(self, node: sp.Basic, args: list[sp.Basic]) -> sp.Basic | None:
+        """The frozen form of a kink or a step, or None where its argument stands still."""
+        choose, live = self.formulas.choose, node.args
+        if isinstance(node, sp.floor | sp.ceiling | sp.Mod):
+            argument = live[0] / live[1] if isinstance(node, sp.Mod) else live[0]
+            if not (switch := self._track(node, argument, None, True)):
+                return None
+            whole = switch.high if isinstance(node, sp.ceiling) else switch.low
+            return args[0] - args[1] * whole if isinstance(node, sp.Mod) else whole
+        if isinstance(node, sp.Min | sp.Max):
+            return self._extreme(node)
+        if isinstance(node, sp.atan2) and live[1].is_positive:
+            return None
+        difference = live[0] - live[1] if node.is_Relational else live[0]
+        if not (sides := self._sides(node, difference, not isinstance(node, sp.Abs))):
+            return None
+        below, above = sides
+        if node.is_Relational:
+            cases = {">": above, "<": below, ">=": ~below, "<=": ~above, "==": ~above & ~below, "!=": above | below}
+            return cases[node.rel_op]
+        if isinstance(node, sp.Abs):
+            return choose(below, -args[0], args[0])
+        if isinstance(node, sp.atan2):  # which goes on smoothly across its cut
+            y, x, let = *args, self.formulas.let
+            behind = sp.atan2(let(-y), let(-x), evaluate=False) + choose(below, -sp.pi, sp.pi)
+            return choose(self.formulas.above(0, x), behind, sp.atan2(let(y), let(x), evaluate=False))
+        low, middle = (-1, 0) if isinstance(node, sp.sign) else (0, args[1])
+        return choose(above, 1, choose(below, low, middle))
+
+    def _extreme(self, node: sp.Basic) -> sp.Basic | None:
+        """Min or Max, a pair at a time, from the arguments that stand still."""
+        ordered = sorted(node.args, key=self._flowing.__contains__)
+        if len(ordered) > 2:
+            ordered = [node.func(*ordered[:-1], evaluate=False), ordered[-1]]
+        first, second = map(self._freeze, ordered)
+        if not (sides := self._sides(node, ordered[1] - ordered[0], False)):
+            return None
+        return self.formulas.choose(sides[isinstance(node, sp.Max)], second, first)
+
+    def _sides(self, node: sp.Basic, difference: sp.Expr, jumps: bool) -> tuple[sp.Basic, sp.Basic] | None:
+        """The frozen conditions that a formula is below zero, and above it."""
+        terms = sp.Add.make_args(difference)
+        fixed = sp.Add(*[term for term in terms if self.register.moving.isdisjoint(symbols_in([term]))])
+        argument = difference - fixed
+        turned = argument.could_extract_minus_sign()
+        argument, threshold = (-argument, fixed) if turned else (argument, -fixed)
+        if not (switch := self._track(node, argument, threshold, jumps)):
+            return None
+        sides = switch.is_below(threshold), switch.is_above(threshold)
+        return sides[::-1] if turned else sides
+
+    def _track(self, node: sp.Basic, argument: sp.Expr, threshold: sp.Expr | None, jumps: bool) -> Switch | None:
+        frozen, key = self._freeze(argument), (argument, threshold is None)
+        if not self._locating:
+            switch = self.register.switches.get(key)
+            return switch if (switch, threshold) in self._known else None
+        if argument not in self._flowing:
+            return None
+        switch = self.register.switch(*key)
+        self.arguments.setdefault(switch, self.formulas.let(frozen))
+        if threshold is not None and threshold not in switch.thresholds:
+            switch.thresholds.append(threshold)
+        self._known.add((switch, threshold))
+        self._own.setdefault(node, []).append(switch)
+        if jumps:
+            switch.jumps, self.jumps[node] = True, frozenset([switch])
+        return switch
+
+    def _conditions_taken(self, followed: Sequence[sp.Basic]) -> dict[Switch, sp.Basic]:
+        """When a switch matters, if not always. Elsewhere its argument may have no value, or endless stairs."""
+        delicate = [switch for switch in self.arguments if switch.stairs or switch.argument in self._partial]
+        if not delicate:
+            return {}
+        let, paths = self.formulas.let, {node: {sp.true} for node in followed}
+        of_switch: dict[Switch, set[sp.Basic]] = {}
+        for node in reversed(self._children):
+            here = let(sp.Or(*paths.get(node, [sp.true])))
+            for switch in self._own.get(node, ()):
+                of_switch.setdefault(switch, set()).add(here)
+            for child, condition in self._branches(node) if node in paths else ():
+                paths.setdefault(child, set()).add(let(here & condition))
+        conditions = {switch: let(sp.Or(*of_switch[switch])) for switch in delicate}
+        return {switch: condition for switch, condition in conditions.items() if condition != sp.true}
+
+    def _branches(self, node: sp.Basic) -> Iterable[tuple[sp.Basic, sp.Basic]]:
+        """Each part of a formula, and when its value counts."""
+        let, children = self.formulas.let, self._children[node]
+        if node.is_Piecewise:
+            open_so_far = sp.true
+            for value, condition in node.args:
+                yield condition, open_so_far
+                yield value, let(open_so_far & let(self._frozen[condition]))
+                open_so_far = let(open_so_far & ~let(self._frozen[condition]))
+        elif isinstance(node, sp.And | sp.Or):
+            safe = node.func(*[let(self._frozen[part]) for part in children if part not in self._partial])
+            undecided = safe if isinstance(node, sp.And) else ~safe
+            yield from ((part, undecided if part in self._partial else sp.true) for part in children)
+        else:
+            yield from ((child, sp.true) for child in children)
+
+
+def _has_edge(node: sp.Basic) -> bool:
+    """Whether a function has no real value beyond some point."""
+    return isinstance(node, _WITH_EDGES) or (node.is_Pow and not node.exp.is_Integer and not node.base.is_number)

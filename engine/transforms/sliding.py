@@ -1,0 +1,100 @@
+"""Motion along switches that the flow pushes into from both sides, by Filippov's rule.
+
+A sliding switch keeps the cell above its threshold. With f the flow there and Δⱼ what it gains in the cell below
+switch j, the motion is f + Σ αⱼΔⱼ, with the shares α that hold each sliding argument still.
+"""
+
+from collections.abc import Mapping
+
+import sympy as sp
+
+from saltus.description.derivatives import Tangent
+from saltus.transforms.cells import PREFIX, Formulas, Switch
+from saltus.transforms.freezing import Frozen
+
+Flow = dict[sp.Symbol, sp.Expr]
+# A pivot this small beside its switch's own effect is rounding: other switches already hold that argument.
+DEPENDENT = 1e-12
+
+
+class Sliding:
+    """`switches` are those of a mode that can slide, and `flow` is the motion while any of them do.
+
+    `exits` has two formulas for each, which are positive while the flows above and below it push into it.
+    `clocks` are the rates of time and of the inputs.
+    """
+
+    def __init__(self, frozen: Frozen, flow: Flow, clocks: Mapping[sp.Symbol, sp.Expr], tag: int) -> None:
+        self.frozen, self.formulas, self._tag = frozen, frozen.formulas, tag
+        gains = {switch: self._gain(switch, flow) for switch in frozen.arguments if self._is_free(switch)}
+        read = {switch: self.formulas.reads([frozen.arguments[switch]], frozen.mode) for switch in gains}
+        gains = {switch: gain for switch, gain in gains.items() if read[switch] & gain.keys()}
+        self.switches, self.flow, self.exits = list(gains), dict(flow), dict[Switch, list[sp.Expr]]()
+        if gains:
+            self._slide(gains, self._rates({**flow, **clocks}, "flow"))
+
+    def _is_free(self, switch: Switch) -> bool:
+        """Whether crossing a switch makes a jump, and leaves the cells of all others as they are."""
+        frozen = self.frozen
+        nested = any(switch in frozen.jumps[other.argument] for other in frozen.arguments)
+        return switch.jumps and not nested and switch.low not in self.formulas.reads(frozen.taken.values(), frozen.mode)
+
+    def _gain(self, switch: Switch, flow: Flow) -> Flow:
+        formulas, swaps = self.formulas, switch.cell_below()
+        for symbol, value in formulas.used(flow.values(), self.frozen.mode).items():
+            if (below := _swapped(value, swaps)) is not value:
+                swaps[symbol] = formulas.let(below)
+        gains = {state: _swapped(rate, swaps) - rate for state, rate in flow.items()}
+        return {state: formulas.choose(switch.is_sliding(), gain, 0) for state, gain in gains.items() if gain != 0}
+
+    def _rates(self, direction: Flow, name: object) -> list[sp.Expr]:
+        """The rate of each sliding argument along a direction."""
+        formulas, arguments = self.formulas, [self.frozen.arguments[switch] for switch in self.switches]
+        seeds = {symbol: formulas.let(rate) for symbol, rate in direction.items()}
+        own = formulas.used(arguments, self.frozen.mode)
+        rates = list(map(Tangent(own, seeds, f"{PREFIX}_{self._tag}_{name}"), arguments))
+        formulas.definitions |= {symbol: value for symbol, value in own.items() if symbol not in formulas.definitions}
+        return [
+            formulas.choose(switch.is_sliding(), rate, 0) for switch, rate in zip(self.switches, rates, strict=True)
+        ]
+
+    def _slide(self, gains: dict[Switch, Flow], drifts: list[sp.Expr]) -> None:
+        formulas, columns = self.formulas, [self._rates(gain, switch.index) for switch, gain in gains.items()]
+        matrix = [list(row) for row in zip(*columns, strict=True)]
+        shares = _solve(formulas, matrix, [-drift for drift in drifts])
+        for share, gain in zip(shares, gains.values(), strict=True):
+            self.flow |= {state: self.flow[state] + share * change for state, change in gain.items()}
+        for j, switch in enumerate(self.switches):
+            above = formulas.let(
+                drifts[j] + sp.Add(*[matrix[j][k] * share for k, share in enumerate(shares) if k != j])
+            )
+            self.exits[switch] = [-above, above + matrix[j][j]]
+            if switch.argument in self.flow:  # a state stays exactly on its threshold
+                self.flow[switch.argument] = formulas.choose(switch.is_sliding(), 0, self.flow[switch.argument])
+
+
+def _swapped(formula: sp.Basic, swaps: Mapping[sp.Symbol, sp.Expr]) -> sp.Basic:
+    """Like xreplace, but SymPy is not asked to decide any condition."""
+    if formula.is_Atom:
+        return swaps.get(formula, formula)
+    args = [_swapped(arg, swaps) for arg in formula.args]
+    if all(new is old for new, old in zip(args, formula.args, strict=True)):
+        return formula
+    return formula.func(*args, evaluate=False) if formula.is_Relational or formula.is_Piecewise else formula.func(*args)
+
+
+def _solve(formulas: Formulas, matrix: list[list[sp.Expr]], right: list[sp.Expr]) -> list[sp.Expr]:
+    """Gaussian elimination, in which an unknown with no pivot is zero."""
+    rows, let = [[*row, value] for row, value in zip(matrix, right, strict=True)], formulas.let
+    reciprocals = []
+    for i, top in enumerate(rows):
+        size, least = (sp.Abs(let(entry), evaluate=False) for entry in (top[i], DEPENDENT * matrix[i][i]))
+        reciprocals.append(formulas.choose(formulas.above(size, least), 1 / top[i], 0) if top[i] != 0 else sp.S.Zero)
+        for row in rows[i + 1 :]:
+            ratio = let(row[i] * reciprocals[i])
+            row[i + 1 :] = [let(a - ratio * b) for a, b in zip(row[i + 1 :], top[i + 1 :], strict=True)]
+    solution: list[sp.Expr] = []
+    for i in reversed(range(len(rows))):
+        known = sp.Add(*[a * b for a, b in zip(rows[i][i + 1 : -1], solution, strict=True)])
+        solution.insert(0, let((rows[i][-1] - known) * reciprocals[i]))
+    return solution
