@@ -6,9 +6,6 @@ import sympy as sp
 
 import saltus as sl
 
-# A gap that the integrator can tell from none, and that is far below any tolerance in use.
-LEAST_GAP = 5e-13
-
 
 @cache
 def impact_oscillator() -> sl.Model:
@@ -20,8 +17,6 @@ def impact_oscillator() -> sl.Model:
     x, v, zeta, omega, sigma, e = sp.symbols("x v zeta omega sigma e")
     forcing = sp.cos(omega * sl.time)
     at_wall = {x: sigma, v: 0}
-    # A pull that is about to end may move the mass by less than rounding, and then it cannot land.
-    pulled_off = {x: sigma - LEAST_GAP, v: 0}
     return sl.Model(
         "impact_oscillator",
         states=[x, v],
@@ -29,7 +24,7 @@ def impact_oscillator() -> sl.Model:
         modes={"free": {x: v, v: forcing - 2 * zeta * v - x}, "stuck": {x: 0, v: 0}},
         events=[
             sl.Event("impact", "free", guard=x - sigma, direction=1, reset={x: sigma, v: -e * v}, zeno="stuck"),
-            sl.Event("release", "stuck", when=forcing < sigma, reset=pulled_off, target="free"),
+            sl.Event("release", "stuck", when=forcing < sigma, reset=at_wall, target="free"),
             sl.Event("release", "stuck", guard=forcing - sigma, direction=-1, reset=at_wall, target="free"),
         ],
         domain={"free": x <= sigma},

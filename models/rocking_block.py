@@ -6,9 +6,6 @@ import sympy as sp
 
 import saltus as sl
 
-# A tilt that the integrator can tell from none, and that is far below any tolerance in use.
-LEAST_TILT = 5e-13
-
 
 @cache
 def rocking_block() -> sl.Model:
@@ -26,11 +23,9 @@ def rocking_block() -> sl.Model:
         lever = side * alpha - theta
         modes[mode] = {theta: omega, omega: -3 / (4 * R) * (g * sp.sin(lever) + acceleration * sp.cos(lever))}
         margin, flat = g * sp.tan(alpha) + side * acceleration, sp.Eq(theta, 0)
-        # Ground that is only just past the limit may lift the block by less than rounding, and then it cannot land.
-        lifted = {theta: side * LEAST_TILT}
         events += [
             sl.Event("rock", "rest", when=(side * theta > 0) | (flat & (side * omega > 0)), target=mode),
-            sl.Event("uplift", "rest", when=flat & sp.Eq(omega, 0) & (margin < 0), reset=lifted, target=mode),
+            sl.Event("uplift", "rest", when=flat & sp.Eq(omega, 0) & (margin < 0), target=mode),
             sl.Event("uplift", "rest", guard=margin, direction=-1, when=flat & sp.Eq(omega, 0), target=mode),
             sl.Event("impact", mode, guard=side * theta, direction=-1, reset=slowed, target=other, zeno="settling"),
             sl.Event("overturn", mode, guard=sp.pi / 2 - side * theta, direction=-1, terminal=True),

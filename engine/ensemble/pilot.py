@@ -15,6 +15,8 @@ MEMBERS = 16
 LARGE_MAP, MAP_MEMBERS = 100_000, 128
 # Steps that each member takes to show its time scale.
 STRETCH = 200
+# The stretch is doubled, up to this, while its steps are this far below the first, and doubling takes it this much further.
+LONGEST_STRETCH, CRAWLING, GROWING = 6400, 1e-2, 3.0
 # Halving down from a distant horizon would use up the stretch, so the first step is at most this, and grows by it.
 FIRST_STEP = 1024.0
 # A run takes at least this many steps, and the pilot begins with steps of the second share of it.
@@ -50,11 +52,18 @@ def choose_step(spans: Floats, trial: Trial, few: bool) -> float:
     while first < longest < np.inf and np.median(reached) > 0.9 * STRETCH * first and np.median(taken) >= STRETCH:
         first = min(longest, first * FIRST_STEP)
         reached, taken = trial(members, np.full(len(spans), first), spans, STRETCH)
+    # A start from rest can take very short steps at first, which then grow.
+    stretch = STRETCH
+    while np.median(taken) >= stretch < LONGEST_STRETCH and np.median(reached) < CRAWLING * stretch * first:
+        further, more = trial(members, np.full(len(spans), first), spans, 2 * stretch)
+        if np.median(further) < GROWING * np.median(reached) and np.median(more) >= 2 * stretch:
+            break
+        reached, taken, stretch = further, more, 2 * stretch
     if not (moved := (reached > 0) & (taken > 0)).any():
         return min(first, 1.0)
     # The margin lets a member that ended at an event reach that event again.
     chosen, limits = members[moved], np.minimum(reached * (1 + 1e-6), spans)[moved]
-    weights = np.where(taken[moved] >= STRETCH, 2, 1)  # these go on beyond their stretch
+    weights = np.where(taken[moved] >= stretch, 2, 1)  # these go on beyond their stretch
 
     def best_of(steps: Floats) -> float:
         candidates = np.unique(np.minimum(steps, longest))

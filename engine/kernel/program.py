@@ -18,6 +18,7 @@ from saltus.kernel.methods.dop853 import METHOD
 from saltus.kernel.state import TRACE_ROWS, Layout
 from saltus.kernel.system import System, guard_of
 from saltus.kernel.units import Unit, mode_unit, reset_unit, watching_unit
+from saltus.transforms.switches import LEAVE
 
 
 class Program:
@@ -98,6 +99,8 @@ class Program:
                 if event.guard is not None:
                     fields["slot"] = slot = guards.index(guard_of(event))
                     fields["row"] = self.layout.rows.traces + slot * TRACE_ROWS
+                if index >= guarded[-1] and event.guard is not None and fields["role"] != LEAVE:
+                    fields["group"] = groups.setdefault(("", fields["switch"], False), len(groups))
                 if index < guarded[-1]:
                     fields["next_guarded"] = guarded[bisect_right(guarded, index)]
                 if index < guarded[-1] and event.guard is not None:

@@ -55,6 +55,7 @@ STOPS = _row("stops", REPORT, "1 if the step ends at the stop")
 NEXT_ELAPSED = _row("next_elapsed", REPORT, "`elapsed` at the step's end")
 NEXT_SIZE = _row("next_size", REPORT, "`size` after the step")
 OWN_REACH = _row("own_reach", REPORT, "`reach` for this step")
+URGENCY = _row("urgency", REPORT, "one over the time within which a guard that clearly moves leaves its band")
 INSIDE = _row("inside", REPORT, "1 if the examined state is in its mode's domain")
 UNGUARDED = _row("unguarded", REPORT, "how many events without a guard have their `when` true there")
 SETTLED = _row("settled", REPORT, "1 if the section's `settled` holds there")
@@ -81,13 +82,14 @@ NEAR_POLE, ACROSS_POLE = 1.0, 2.0
 # verdict, and its side at the end.
 END, ESTIMATE, VERDICT, NEXT_SIDE = range(4, 8)
 CLEAR, DOUBTFUL, ROUGH = 0.0, 1.0, 2.0
-# After an examination: its rate, the least rate that is clear of rounding, its band at rest and with its motion in the
-# time's rounding, how near to zero it is, and its sign or at zero the way that it clearly moves. NEXT_SIDE is set too.
-RATE, LEAST_RATE, RESTING_BAND, BAND, NEARNESS, HEADING, TRACE_ROWS = range(8, 15)
+# After an examination: its rate, its band at rest and with its motion in the time's rounding,
+# how near to zero it is, and its sign or at zero the way that it clearly moves. NEXT_SIDE is set too.
+RATE, RESTING_BAND, BAND, NEARNESS, HEADING, TRACE_ROWS = range(8, 14)
 # Nearness: away from zero; the same, on another side than the flow left it on; nearly at zero; at zero.
 AWAY, TURNED, NEARLY, AT_ZERO = 0.0, 1.0, 2.0, 3.0
-# What is known of a group of events at an instant, the side that its guard came from, and its rate when it fired.
-STANDING, SIDE, FIRED_AT, GROUP_NOTES = range(4)
+# What is known of a group of events at an instant: its standing, the side that its guard came from, its rate when it
+# fired, and the level up to which that guard counts as zero, with the instant for which this holds.
+STANDING, SIDE, FIRED_AT, LEVEL, LEVEL_INSTANT, GROUP_NOTES = range(6)
 
 SCHEMA += [
     Field("state", float, CARRIED, "the model's states, and then those that the kernel adds", "states"),
@@ -129,6 +131,7 @@ SCHEMA += [
     Field("stalls", int, PRIVATE, "how often it has happened there"),
     Field("delays", int, PRIVATE, "how many such instants in a row it has left by letting time pass"),
     # The present instant.
+    Field("instant", float, PRIVATE, "the time of the arrival that began it"),
     Field("arriving", int, PRIVATE, "the arrivals tried so far"),
     Field("opening", int, PRIVATE, "whether only the flow has told the guards' sides"),
     Field("entering", int, PRIVATE, "whether the mode has just been entered"),

@@ -61,7 +61,7 @@ def test_no_long_step_hides_its_error(tolerance):
     assert_allclose(result.y, np.exp(-rates), atol=tolerance)
 
 
-def test_only_plain_formulas_get_steps_too_long_to_meet_a_pulse():
+def test_a_long_step_still_meets_a_pulse():
     values = {"y": sl.Uniform(1, 2), "v": 0, "e": 1}
     assert sl.simulate(BALL, values, samples=100, until=4).step > 4 / 32
     pulse = Model("pulse", [y], {p: None}, {"flow": {y: sp.exp(-(((t - p) / 0.01) ** 2))}})

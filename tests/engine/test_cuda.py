@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import saltus as sl
-from saltus.kernel import layout as at
-from saltus.kernel.cuda import kernel_function
+from saltus.kernel import job as at
+from saltus.kernel.drivers.cuda import kernel_function
 from saltus.kernel.program import Program
 
 
@@ -41,7 +41,7 @@ def test_every_shipped_model_compiles_for_sm_90(name, monkeypatch):
     program = Program(model, {}, constants, [], list(model.outputs), model.section is not None)
     kinds = (at.PLAN, at.MODE, at.EVENT, at.SOURCE, float, float, np.int64, np.int64)
     signature = tuple(numba.typeof(np.zeros(1, kind)) for kind in kinds)
-    ptx, _ = cuda.compile_ptx(kernel_function(program, 256), signature, cc=(9, 0))
+    ptx, _ = cuda.compile_ptx(kernel_function(program, 256, True), signature, cc=(9, 0))
     assert ".target sm_90" in ptx
     assert "fma.rn.f64" in ptx
     assert "fma.rn.f32" not in ptx

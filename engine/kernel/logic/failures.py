@@ -3,7 +3,7 @@
 from math import inf
 
 from saltus.kernel import state as at
-from saltus.kernel.job import STEP_TASK, Job
+from saltus.kernel.job import NONE, STEP_TASK, Job
 from saltus.kernel.logic.common import now, task_of
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 
@@ -14,6 +14,8 @@ TIME_FLOOR, SMALLEST = 2.0**-48, 1e-290
 RUN_UP = 4
 # After this many failures from one point, the step is far too long, and each further cut is deeper than the last.
 PATIENCE, DEEPEST_CUT = 8, 40
+# A guard that leaves zero as a high power of time looks the same in every step too, and is trusted after this many.
+LONG_RUN_UP = PATIENCE + 6
 # In a step that cannot be shortened, a state may move by this many tolerances of its size, or by this share of it.
 LEAP_IN_TOLERANCES, LEAP = 1e4, 1e-6
 # This many such steps, each within this many times their length of the last, are a motion that chatters.
@@ -52,6 +54,12 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
     while z[at.SIZE] >= longest:
         z[at.SIZE] *= 0.5
     return task_of(me.mode, STEP_TASK)
+
+
+@logic
+def is_run_up(z: Lane, me: Member) -> bool:
+    """Whether so many steps have failed from here that this one is a billionth of the first."""
+    return bool(me.failures >= LONG_RUN_UP and me.failed_at == now(z))
 
 
 @rare
@@ -93,7 +101,8 @@ def must_let_time_pass(z: Lane, me: Member, job: Job, slot: int) -> bool:
         return False
     if me.stalls < _WAITING:
         me.stalls += 1
-        if key != me.stall and me.stalls < MOST_STALLS:
+        released = me.firings > 0 and job.events[me.event].slot == NONE
+        if not (released and key == me.stall) and me.stalls < MOST_STALLS:
             return False
         me.stalls, me.delays = _WAITING, me.delays + 1
     return bool(me.delays <= MOST_DELAYS)

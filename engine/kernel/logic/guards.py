@@ -6,12 +6,11 @@ so it follows an event through changes of mode. Events of one mode with the same
 
 from typing import Any
 
-from saltus.codegen.calculus import ROUNDING
 from saltus.kernel import state as at
 from saltus.kernel.job import NONE, SAFETY, Job
 from saltus.kernel.logic.common import is_armed, trace_row, window
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
-from saltus.kernel.state import FIRED_AT, SIDE, STANDING
+from saltus.kernel.state import FIRED_AT, LEVEL, LEVEL_INSTANT, SIDE, STANDING
 from saltus.transforms.switches import CLOCKED, CROSSED, FOLLOWED
 
 # A group's standing. OVERDUE: it jumped through zero. FIRED: not seen since its reset.
@@ -19,9 +18,9 @@ from saltus.transforms.switches import CLOCKED, CROSSED, FOLLOWED
 UNKNOWN, KNOWN, OVERDUE, FIRED, PUSHING = 0.0, 1.0, 2.0, 3.0, 4.0
 # A reset has stopped a guard if it leaves less than this share of its rate.
 STOPPED = 1e-6
-# To take in a guard that fires just outside its band, a state's blur may grow by this factor, or to this share of the
-# state, or to its motion in this many roundings of the time.
-WIDEST_FACTOR, WIDEST_SHARE, WIDEST_WINDOWS = 32.0, 1e-9, 2.0**14
+# A guard that fires outside its band blurs the states by their motion to its zero, if that is within this many
+# roundings of the time.
+WIDEST_BLUR = 2.0**14
 
 
 @logic
@@ -57,33 +56,53 @@ def leave_instant(z: Lane, me: Member, notes: Notes, job: Job) -> None:
         notes[plan.heights + slot] = abs(z[plan.values + slot])
 
 
-@rare
-def widen_blur(z: Lane, me: Member, job: Job, event: Any) -> None:
-    """A guard that fires a rounding or so outside its band must still be at zero after its reset."""
-    plan, nearness = job.plan, z[event.row + at.NEARNESS]
-    if nearness == at.AT_ZERO or (nearness != at.NEARLY and event.slot != me.forced):
-        return
-    twice = 2.0 * abs(z[plan.values + event.slot])
-    factor, wait = twice / z[event.row + at.BAND], twice / abs(z[event.row + at.RATE])
-    wait = wait if wait <= WIDEST_WINDOWS * window(z, z[at.ORIGIN]) else 0.0
-    for i in range(plan.states):
-        own = abs(z[at.STATE + i]) * min(factor * ROUNDING, WIDEST_SHARE) if z[plan.rates + i] != 0.0 else 0.0
-        z[plan.blur + i] = max(z[plan.blur + i] * min(factor, WIDEST_FACTOR), own, abs(z[plan.rates + i]) * wait)
+@logic
+def note_level(z: Lane, me: Member, notes: Notes, job: Job, event: Any) -> None:
+    """Bands change with the mode and the state, and a guard that was at zero must not be lost through that alone."""
+    notes[_note(event) + LEVEL] = max(2.0 * abs(z[job.plan.values + event.slot]), z[event.row + at.RESTING_BAND])
+    notes[_note(event) + LEVEL_INSTANT] = me.instant
 
 
 @logic
-def note_cause(z: Lane, me: Member, job: Job, event: Any) -> None:
-    """Tell a variational model whether a guard has come to zero or has jumped past it, and with what."""
-    if job.plan.cause != NONE:
-        crossed = z[event.row + at.NEARNESS] >= at.NEARLY or event.slot == me.forced
+def hold_at_zero(z: Lane, me: Member, notes: Notes, job: Job, event: Any) -> bool:
+    """Give a guard the band that it had earlier in this instant if it is still in that, and return whether it is."""
+    row, level = event.row, notes[_note(event) + LEVEL]
+    if notes[_note(event) + LEVEL_INSTANT] != me.instant or level <= z[row + at.RESTING_BAND]:
+        return False
+    if not abs(z[job.plan.values + event.slot]) <= level:
+        return False
+    rate, least = z[row + at.RATE], level * z[at.URGENCY]
+    z[row + at.HEADING] = z[row + at.NEXT_SIDE] = 1.0 if rate > least else -1.0 if rate < -least else 0.0
+    z[row + at.NEARNESS], z[row + at.RESTING_BAND], z[row + at.BAND] = at.AT_ZERO, level, max(level, z[row + at.BAND])
+    return True
+
+
+@logic
+def note_crossing(z: Lane, me: Member, notes: Notes, job: Job, event: Any) -> None:
+    """As a guard fires: unless it has jumped, what is left of it must still count as zero after the reset."""
+    plan, value = job.plan, abs(z[job.plan.values + event.slot])
+    nearly = z[event.row + at.NEARNESS] >= at.NEARLY
+    crossed = nearly or event.slot == me.forced
+    if plan.cause != NONE:  # for a variational model
         followed = me.firings > 0 or me.switch_time == z[at.ORIGIN]
-        z[job.plan.cause] = CROSSED if crossed else FOLLOWED if followed else CLOCKED
+        z[plan.cause] = CROSSED if crossed else FOLLOWED if followed else CLOCKED
+    if event.group != NONE and (nearly or (crossed and value <= z[at.TOLERANCE] * notes[plan.heights + event.slot])):
+        note_level(z, me, notes, job, event)
+        if value + value > abs(z[event.row + at.RATE]) * window(z, z[at.ORIGIN]):
+            _blur(z, job, 2.0 * value / abs(z[event.row + at.RATE]))
+
+
+@rare
+def _blur(z: Lane, job: Job, time: float) -> None:
+    for i in range(job.plan.states if time <= WIDEST_BLUR * window(z, z[at.ORIGIN]) else 0):
+        z[job.plan.blur + i] = max(z[job.plan.blur + i], abs(z[job.plan.rates + i]) * time)
 
 
 @logic
-def is_quiet(z: Lane, notes: Notes, event: Any, least: float) -> bool:
+def is_quiet(z: Lane, me: Member, notes: Notes, event: Any, least: float) -> bool:
     """Whether nothing is known of a guard and its nearness is less than `least`, as is so for most guards at any instant."""
-    return bool(z[event.row + at.NEARNESS] < least and notes[_note(event) + STANDING] == UNKNOWN)
+    unknown = notes[_note(event) + STANDING] == UNKNOWN and notes[_note(event) + LEVEL_INSTANT] != me.instant
+    return bool(z[event.row + at.NEARNESS] < least and unknown)
 
 
 @logic
@@ -107,11 +126,12 @@ def is_due(z: Lane, me: Member, notes: Notes, job: Job, event: Any, allowed: boo
         notes[note + STANDING], notes[note + SIDE] = standing, -moving if due else moving
         return due, False
 
+    note_level(z, me, notes, job, event)
     # Another guard may have turned it back while it was out of sight, as in a relay.
     if standing == UNKNOWN or (standing == FIRED and event.group != me.last_group):
         side = 1.0 if event.directed else 0.0
     elif standing == FIRED:
-        slack = z[row + at.LEAST_RATE] / SAFETY + STOPPED * abs(notes[note + FIRED_AT])
+        slack = z[row + at.RESTING_BAND] * z[at.URGENCY] / SAFETY + STOPPED * abs(notes[note + FIRED_AT])
         changed = event.stoppable or (me.disturbed != 0 and abs(rate - notes[note + FIRED_AT]) > slack)
         # It may have fired on its way up, in a hop lower than its band. The reset has then turned it down.
         if changed and (side * rate >= -slack or side * notes[note + FIRED_AT] > slack):

@@ -25,13 +25,13 @@ from saltus.kernel.job import (
 from saltus.kernel.logic.common import given, reset_task, task_of, window
 from saltus.kernel.logic.guards import (
     forget_guards,
+    hold_at_zero,
     is_due,
     is_pushing,
     is_quiet,
     leave_instant,
     mark_fired,
-    note_cause,
-    widen_blur,
+    note_crossing,
 )
 from saltus.kernel.logic.inputs import hold_inputs, next_strobe, redraw, refill_budget
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
@@ -57,7 +57,9 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
         z[at.STATE + i], z[plan.blur + i] = given(me, job, START_STATE + i) if i < plan.shown else 0.0, 0.0
         notes[plan.largest + i] = abs(z[at.STATE + i])
     for slot in range(plan.guards):
-        notes[plan.anchor_rates + slot] = 0.0
+        notes[plan.anchor_rates + slot], notes[plan.heights + slot] = 0.0, 0.0
+    for group in range(plan.groups):
+        notes[group * at.GROUP_NOTES + at.LEVEL_INSTANT] = nan
     for switch in range(plan.switches):
         notes[plan.rises + switch] = -inf
     unsettle(z, job)
@@ -67,7 +69,7 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
         z[plan.lows + output], z[plan.highs + output], z[plan.readings + output] = inf, -inf, nan
     for k in range(plan.coordinates):
         notes[plan.last_crossing + k] = nan
-    time = z[at.START_TIME] = z[at.ORIGIN] = given(me, job, BEGIN)
+    time = me.instant = z[at.START_TIME] = z[at.ORIGIN] = given(me, job, BEGIN)
     z[at.ELAPSED], z[at.SIZE], z[at.BUDGET], z[at.PENDING], z[at.CAREFUL] = 0.0, 1.0, plan.max_steps, 0.0, 0.0
     while next_sample_time(me, job) < time - window(z, time):
         me.samples += 1
@@ -100,6 +102,7 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
             me.arriving += 1
             return task_of(me.mode, ARRIVE_TASK)
         me.arriving, me.forced = 0, int(z[at.AIM])
+        me.instant = z[at.ORIGIN] if me.opening else me.instant
     if me.opening:
         if abs(z[at.STOP] - z[at.ORIGIN]) <= window(z, z[at.ORIGIN]):
             z[at.ORIGIN] = z[at.STOP]
@@ -117,11 +120,14 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     least = at.AWAY if me.skipped > 0.0 else at.TURNED if me.opening else at.NEARLY
     while index < mode.end_event:
         event = job.events[index]
-        if not is_quiet(z, notes, event, least) or event.slot == me.forced:
+        if not is_quiet(z, me, notes, event, least) or event.slot == me.forced:
+            # The domain ends at the guards, so it has the same leniency.
+            inside |= hold_at_zero(z, me, notes, job, event) and z[plan.values + event.slot] < 0.0
             allowed = z[whens + index] != 0.0
             due, waits = is_due(z, me, notes, job, event, allowed)
-            chosen, undecided = min(chosen, index) if due and allowed and inside else chosen, undecided or waits
+            chosen, undecided = min(chosen, index) if due and allowed else chosen, undecided or waits
         index = event.next_guarded
+    chosen = chosen if inside else mode.end_event
     if z[at.UNGUARDED] != 0.0:
         for index in range(max(mode.first_event, me.cursor), chosen):
             if job.events[index].slot == NONE and z[whens + index] != 0.0:
@@ -148,9 +154,7 @@ def _fire(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
             return _accumulate(z, me, notes, job)
         me.rate, me.band = z[event.row + at.RATE], z[event.row + at.BAND]
         mark_fired(me, notes, event, me.rate)
-        note_cause(z, me, job, event)
-        if z[event.row + at.NEARNESS] != at.AT_ZERO:
-            widen_blur(z, me, job, event)
+        note_crossing(z, me, notes, job, event)
         note_firing(z, me, notes, job, event.slot)
     if me.events >= job.plan.max_events:
         return finish(z, me, notes, job, EVENT_LIMIT)
@@ -210,7 +214,7 @@ def _close(z: Lane, me: Member, notes: Notes, job: Job, undecided: bool) -> int:
     """Nothing more fires here, unless the next step shows an `undecided` guard leaving zero the wrong way."""
     plan, time = job.plan, z[at.ORIGIN]
     if me.firings:
-        z[at.SIZE] = 1.0
+        z[at.SIZE], z[at.CAREFUL] = 1.0, 0.0
         refill_budget(z, me, job, time)
     switch = crossed_switch(z, me, notes, job, False) if plan.switches else NONE
     leave_instant(z, me, notes, job)

@@ -49,7 +49,9 @@ def _at_end(z: Lane, b: Quintic, side: float, band: float) -> float:
 
 
 @logic
-def first_crossing(z: Lane, job: Job, slot: int, directed: bool, band: float, at_floor: bool) -> tuple[float, float]:
+def first_crossing(
+    z: Lane, job: Job, slot: int, directed: bool, band: float, at_floor: bool, run_up: bool
+) -> tuple[float, float]:
     """The share of the step at which a guard first crosses so as to fire, and its side before that.
 
     With no such crossing, the side is the one at the step's end. A guard's side is the sign that it had when it was
@@ -80,7 +82,7 @@ def first_crossing(z: Lane, job: Job, slot: int, directed: bool, band: float, at
             if abs(b[1]) <= doubt < 0.1 * side * b[2] and doubt * (doubt / abs(b[2])) <= 10.0 * fine:
                 shape = (b[2] / 3.0, b[2] / 1.5, b[2], b[3], b[4], b[5])
             fine = SAFETY * band
-        trusted = at_floor or doubt <= fine
+        trusted = at_floor or (run_up and abs(b[0]) <= band) or doubt <= fine
         count, heading = turns(shape, 0.5 * band)
         if (count > 1 and not (at_floor or _spread(b) <= fine)) or (not trusted and _weak_near_zero(shape, doubt)):
             return UNSURE, side

@@ -3,7 +3,7 @@
 from saltus.kernel import state as at
 from saltus.kernel.job import ARRIVE_TASK, DIVERGED, DONE, NONE, STEP_LIMIT, STEP_TASK, ZENO, Job
 from saltus.kernel.logic.common import is_armed, is_directed, now, task_of, trace_row, window
-from saltus.kernel.logic.failures import is_crawling, is_excused, must_let_time_pass, shorten, shortest_step
+from saltus.kernel.logic.failures import is_crawling, is_excused, is_run_up, must_let_time_pass, shorten, shortest_step
 from saltus.kernel.logic.inputs import pass_knot
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.logic.members import finish, record_crossing
@@ -71,9 +71,12 @@ def _scan_guards(
             rate, value = notes[plan.departures + slot] if fresh else 0.0, z[plan.values + slot]
             chord = 0.0 if at_floor else abs(z[row + at.END] - value) / (16.0 * duration)
             band = z[plan.bands + slot] + max(abs(rate), chord) * coincident
-            share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor)
-            if share == 0.0 and side * rate * duration > max(10.0 * side * (z[row] - value), band) and not at_floor:
-                share = UNSURE  # the polynomial has missed how the guard set out
+            share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor, is_run_up(z, me))
+            if share == 0.0 and side * rate > 0.0 and not at_floor:
+                # It set out on a hop. The polynomial may have missed that, or the step be far too long to show it.
+                rise = side * rate * duration
+                missed = rise > max(10.0 * side * (z[row] - value), band)
+                share = UNSURE if missed or 16.0 * rise < abs(z[row + at.END] - value) else share
             z[row + at.NEXT_SIDE] = side
             if share == UNSURE:
                 sure = False

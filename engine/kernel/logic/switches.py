@@ -3,7 +3,7 @@
 from saltus.kernel import state as at
 from saltus.kernel.job import NONE, ZENO, Job
 from saltus.kernel.logic.common import reset_task, window
-from saltus.kernel.logic.guards import note_cause, widen_blur
+from saltus.kernel.logic.guards import hold_at_zero, note_crossing
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.logic.members import finish
 from saltus.transforms.cells import STALE
@@ -44,6 +44,8 @@ def crossed_switch(z: Lane, me: Member, notes: Notes, job: Job, only_timed: bool
         event = job.events[index]
         if event.slot == NONE or (only_timed and not event.timed):
             continue
+        if event.group != NONE and _holds(z, me, job, index):
+            hold_at_zero(z, me, notes, job, event)
         z[event.row + at.NEXT_SIDE], value = 1.0, z[job.plan.values + event.slot]
         leaves = (z[event.row + at.HEADING] < 0.0 and value == value) or event.slot == me.forced
         if leaves and _holds(z, me, job, index):
@@ -68,8 +70,7 @@ def fire_switch(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     event, time = job.events[index], z[at.ORIGIN]
     me.event = index
     if event.slot != NONE:
-        note_cause(z, me, job, event)
-        widen_blur(z, me, job, event)
+        note_crossing(z, me, notes, job, event)
         me.switchings = me.switchings + 1 if time - me.switch_time <= NO_TIME * window(z, time) else 0
         me.switch_time, me.forced = time, NONE if event.slot == me.forced else me.forced
         if me.switchings > MOST_SWITCHINGS * job.plan.switches:

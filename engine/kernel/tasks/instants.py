@@ -75,17 +75,13 @@ class Examiner:
         rates, values, slopes, sizes, whens, section, (inside, settled, unguarded, span) = function(
             *self.flow.here(z, z[at.ORIGIN]), z[rows.blur :], span, where(first, 1.0, 0.0)
         )
-        per_time = 1.0 / maximum(SOON * span, fma(_window(z), SOON_IN_WINDOWS, TINY))
+        z[at.URGENCY] = 1.0 / maximum(SOON * span, fma(_window(z), SOON_IN_WINDOWS, TINY**0.5))
         stored = [*((rows.rates + i, 0.0) for i in range(self.layout.states) if i not in self.moving)]
         stored += [(rows.rates + i, rate) for i, rate in zip(self.moving, rates, strict=True)]
         for slot, slope, size in zip(self.slots, slopes, sizes, strict=True):
             # An infinite or undefined rate, as of a square root at zero, says nothing.
-            trace, rounding = rows.traces + slot * at.TRACE_ROWS, where(size < inf, ROUNDING * size, 0.0)
-            stored += [
-                (trace + at.RATE, where(abs(slope) < inf, slope, 0.0)),
-                (trace + at.LEAST_RATE, rounding * per_time),
-            ]
-            stored += [(trace + at.RESTING_BAND, rounding + LEAST_BAND)]
+            trace, rounding = rows.traces + slot * at.TRACE_ROWS, where(size < inf, ROUNDING * size, 0.0) + LEAST_BAND
+            stored += [(trace + at.RATE, where(abs(slope) < inf, slope, 0.0)), (trace + at.RESTING_BAND, rounding)]
         stored += [*enumerate(values, rows.values), *enumerate(whens, rows.whens), *enumerate(section, rows.section)]
         for row, value in [*stored, (at.INSIDE, inside), (at.SETTLED, settled), (at.UNGUARDED, unguarded)]:
             z[row] = value
@@ -102,7 +98,7 @@ class Examiner:
         for slot in self.slots:
             z[self.rows.values + slot] = fma(shift, self._trace(z, slot)[at.RATE], z[self.rows.values + slot])
         unsettled = where(left <= SAFETY * z[at.TOLERANCE] * z[at.LENGTH], left + left, 0.0)
-        self._blur(z, minimum(2.0 * _window(z), z[at.TOLERANCE] * _span(z)) + fma(abs(shift), BENDING, unsettled))
+        self._blur(z, fma(_span(z), ROUNDING, fma(abs(shift), BENDING, unsettled)))
 
     def _choose_aim(self, z: Any) -> tuple[Value, Value]:
         """The slot of the first guard that is closing within reach, and the time to its zero."""
@@ -115,7 +111,7 @@ class Examiner:
             wait = -z[rows.values + slot] / rate
             closing = (side > 0.0) & (rate < 0.0) if slot < self.code.DIRECTED else side * rate < 0.0
             if slot < self.code.DIRECTED:  # the way back from the step's end may have undone its rise through zero
-                undone = (rate > trace[at.LEAST_RATE]) & (abs(wait) < far) & (aimed ^ True)
+                undone = (rate > trace[at.RESTING_BAND] * z[at.URGENCY]) & (abs(wait) < far) & (aimed ^ True)
                 z[rows.sides + slot] = where(undone, -1.0, side)
             first = closing & (-far < wait) & (wait < minimum(where(aimed, far, near), shift))
             shift, aim = where(first, wait, shift), where(first, float(slot), aim)
@@ -129,7 +125,13 @@ class Examiner:
             z[self.rows.blur + i] = maximum(where(speed < inf, speed * time, 0.0), kept)
         for slot in self.slots:
             trace = self._trace(z, slot)
-            trace[at.RESTING_BAND] = fma(abs(trace[at.RATE]), time, trace[at.RESTING_BAND])
+            # The steps' band still holds, and takes in a guard just outside it that is the aim or lies past zero.
+            size = abs(value := z[self.rows.values + slot])
+            taken = (z[self.rows.sides + slot] * value <= 0.0) | (z[at.AIM] == float(slot))
+            kept = where(taken & (size <= SAFETY * z[self.rows.bands + slot]), size + size, 0.0)
+            trace[at.RESTING_BAND] = maximum(
+                kept, z[self.rows.bands + slot], fma(abs(trace[at.RATE]), time, trace[at.RESTING_BAND])
+            )
 
     def _place_guards(self, z: Any) -> None:
         """Each guard's band, and its heading: its sign, or at zero the way that it clearly moves, if it does."""
@@ -138,7 +140,7 @@ class Examiner:
             trace, value = self._trace(z, slot), z[self.rows.values + slot]
             rate = trace[at.RATE]
             band = fma(abs(rate), window, trace[at.RESTING_BAND])
-            way = where(abs(value) <= band, where(abs(rate) > trace[at.LEAST_RATE], rate, 0.0), value)
+            way = where(abs(value) <= band, where(abs(rate) > trace[at.RESTING_BAND] * z[at.URGENCY], rate, 0.0), value)
             trace[at.HEADING] = trace[at.NEXT_SIDE] = heading = where(way > 0.0, 1.0, where(way == 0.0, 0.0, -1.0))
             turned = where(heading == z[self.rows.sides + slot], at.AWAY, at.TURNED)
             nearness = where(abs(value) <= SAFETY * band, at.NEARLY, turned)
@@ -166,4 +168,5 @@ class Resetter:
     def _assign(self, z: Any) -> None:
         values, terms = self.code.reset(z[at.ORIGIN], z[at.STATE :], z[self.rows.parameters :])
         for i, value, size in zip(self.code.CHANGED, values, terms, strict=True):
-            z[at.STATE + i], z[self.rows.blur + i] = value, size * (0.25 * ROUNDING)
+            of_time = where(z[self.rows.rates + i] != 0.0, z[self.rows.blur + i], 0.0)
+            z[at.STATE + i], z[self.rows.blur + i] = value, maximum(of_time, size * (0.25 * ROUNDING))

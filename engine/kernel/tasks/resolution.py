@@ -119,7 +119,6 @@ class Resolver:
             z[at.UNRESOLVED] = flag = where(unresolved, 1.0, 0.0)
             z[at.POLE] = where(across & (plain ^ True) & (z[at.POLE] == 0.0), at.ACROSS_POLE, z[at.POLE])
             z[at.ATTENTION] += flag
-            z[at.CAREFUL] = maximum(z[at.CAREFUL], flag * noise[Rounding.CAREFUL])
 
         if_any(plain ^ True, look_closer)
 

@@ -8,7 +8,7 @@ from math import inf
 from typing import Any
 
 from saltus.codegen.calculus import ROUNDING, TINY
-from saltus.codegen.lanes import Value, fma, maximum, where
+from saltus.codegen.lanes import Value, fma, maximum, minimum, where
 from saltus.codegen.primitives import POLE
 from saltus.codegen.tracing import if_any, over_lanes, scratch
 from saltus.kernel import state as at
@@ -18,6 +18,10 @@ from saltus.kernel.tasks.flow import DURATION, START, Flow
 LEAST_BAND = 1e10 * TINY
 # The rounding of an acceleration reaches a velocity in one round, a position in the second, and its guard in the third.
 ROUNDS = 3
+# A rate that is less than this share of its size is mostly rounding, and passes that on to its state.
+FAINT = 2.0**-20
+# A band shrinks only once this share of the run so far has passed since the last instant, and so never within a hop.
+SETTLING = 2.0**-20
 # Within this many times its rounding of a pole, an argument says nothing about the formulas that divide by it.
 POLE_WIDTH = 2.0**10
 
@@ -44,6 +48,10 @@ class Rounding:
         size = noise[self.SIZES + place]
         return where((noise[self.CAREFUL] > 0.0) & (size < inf), ROUNDING * size, 0.0)
 
+    def stay_careful(self, z: Any, noise: Any) -> None:
+        """The bands of a step that is tried again were measured over too long a time."""
+        z[at.CAREFUL] = where(z[at.ATTENTION] != 0.0, maximum(z[at.CAREFUL], noise[self.CAREFUL]), z[at.CAREFUL])
+
     def _measure_if_careful(self, z: Any, clock: Any, noise: Any) -> None:
         careful = z[at.CAREFUL] > 0.0
         noise[self.CAREFUL], noise[self.AT_POLE] = z[at.CAREFUL], 0.0
@@ -53,8 +61,10 @@ class Rounding:
                 noise[self._states + i] = abs(z[at.STATE + i])
             for _ in range(ROUNDS):
                 over_lanes(self._propagate, z, clock, noise)
+            settled = z[at.ELAPSED] * z[at.STEP] >= SETTLING * (clock[START] - z[at.START_TIME])
             for slot in range(self.flow.code.GUARDS):
                 band = self._band(z[slot:], self.of(noise, self.flow.first_guard + slot))
+                band = where(settled, band, maximum(band, z[self.rows.bands + slot]))
                 z[self.rows.bands + slot] = where(careful, band, z[self.rows.bands + slot])
             for k, kind in enumerate(self.flow.code.KINDS):
                 if kind == POLE:
@@ -67,11 +77,18 @@ class Rounding:
         found = self.flow.code.sizes(*self.flow.here(z, clock[START]), noise[self._states :])
         for place, value in enumerate(found, self.SIZES):
             noise[place] = value
-        for size, i in zip(found, self.flow.moving, strict=False):
-            noise[self._states + i] = fma(where(size < inf, size, 0.0), clock[DURATION], abs(z[at.STATE + i]))
+        # A flow that is a polynomial allows a step far longer than the run so far, whose rounding lies far ahead.
+        elapsed = clock[START] - z[at.START_TIME]
+        span = where(elapsed > 0.0, minimum(elapsed, clock[DURATION]), clock[DURATION])
+        for k, i in enumerate(self.flow.moving):
+            faint = (abs(z[self.rows.rates + i]) <= FAINT * found[k]) & (found[k] < inf)
+            noise[self._states + i] = fma(where(faint, found[k], 0.0), span, abs(z[at.STATE + i]))
 
     def _band(self, own: Any, rounding: Value) -> Value:
         """A guard that rests just past zero stays in its band, as long as it drifts no faster than rounding."""
         value = own[self.rows.values]
-        resting = (abs(value) <= own[self.rows.bands]) & (own[self.rows.sides] * value <= 0.0)
-        return maximum(where(resting, fma(rounding, 0.125, abs(value)), 0.0), rounding) + LEAST_BAND
+        kept = maximum(minimum(2.0 * abs(value), own[self.rows.bands]), fma(rounding, 0.125, abs(value)))
+        return (
+            maximum(where(own[self.rows.sides] * where(value > 0.0, 1.0, -1.0) <= 0.0, kept, 0.0), rounding)
+            + LEAST_BAND
+        )

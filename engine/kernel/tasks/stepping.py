@@ -39,6 +39,7 @@ class Stepper:
         over_lanes(ErrorEstimator(rounding).estimate, z, clock, stages, point, noise)
         Resolver(rounding).check(z, clock, stages, noise)
         GuardTracer(rounding).trace(z, stages, noise)
+        over_lanes(rounding.stay_careful, z, noise)
         over_lanes(self._interpolate_if_watched, z, clock, stages, point, registers=WHOLE_PACK)
 
     def commit(self, z: Any) -> None:
