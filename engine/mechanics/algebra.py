@@ -10,6 +10,7 @@ from saltus.description.expressions import ByMode
 Vector = Sequence[sp.Expr]
 
 PREFIX = "mech_"
+STEP = f"{PREFIX}step"
 # A pivot this small beside its row's own scale is rounding: the row repeats earlier ones.
 DEPENDENT = 1e-12
 
@@ -22,6 +23,7 @@ class Steps:
         self.definitions: dict[sp.Symbol, ByMode] = {}
         self._names: dict[sp.Basic, sp.Symbol] = {}
         self.steady: set[sp.Basic] = set()  # whose kinks and steps are met only at events, so no step need look
+        self.scales: dict[sp.Symbol, sp.Symbol] = {}  # each with the definition whose largest size it is
 
     def let(self, formula: sp.Basic) -> sp.Basic:
         """A symbol for the formula. Numbers stay as they are, so structural zeros vanish from later steps."""
@@ -36,6 +38,24 @@ class Steps:
         symbol = sp.Symbol(name)
         self.definitions.setdefault(symbol, value)
         return symbol
+
+    def scale(self, source: sp.Expr) -> sp.Expr:
+        """The largest size that a formula has had at any instant of a run. Outside a run it is 1."""
+        if source.is_Number:
+            return abs(source)
+        source = self.let(sp.Abs(source, evaluate=False))
+        scale = self._supplied(f"{source}_scale", sp.S.One)
+        self.scales[scale] = source
+        return scale
+
+    def step(self) -> sp.Symbol:
+        """The step of a run. Outside a run it is 0.1."""
+        return self._supplied(STEP, sp.Rational(1, 10))
+
+    def _supplied(self, name: str, otherwise: sp.Expr) -> sp.Symbol:
+        """A definition that the kernel replaces. Like a numbered one, it is kept only if it is used."""
+        symbol = self.name(name, otherwise)
+        return self._names.setdefault(symbol, symbol)
 
     def above(self, left: sp.Expr, right: sp.Expr | float = 0) -> sp.Basic:
         """The condition left > right. SymPy's own > would spend its time asking about signs."""
@@ -57,7 +77,8 @@ class Steps:
     def needed(self, formulas: Iterable[sp.Basic]) -> dict[sp.Symbol, ByMode]:
         """The definitions that were given a name, and the numbered ones that they or the formulas use."""
         named = self.definitions.keys() - self._names.values()
-        return needed(self.definitions, [*formulas, *named])
+        used = needed(self.definitions, [*formulas, *named])
+        return needed(self.definitions, [*used, *(source for scale, source in self.scales.items() if scale in used)])
 
     def written_out(self, formulas: Vector) -> list[sp.Expr]:
         """The formulas with every definition substituted, for people to read."""

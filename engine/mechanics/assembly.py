@@ -7,6 +7,7 @@ import sympy as sp
 
 from saltus.description.events import Event
 from saltus.description.expressions import ByMode, branches
+from saltus.mechanics.algebra import STEP
 from saltus.mechanics.contacts import OPEN, SLIP_SIGN, STICK, Mode, all_modes
 from saltus.mechanics.motion import Motion
 from saltus.mechanics.strikes import Landing
@@ -46,7 +47,12 @@ class Assembly:
 
     def for_kernel(self, definitions: Mapping[sp.Symbol, ByMode]) -> dict[str, Any]:
         """The entries of the model's metadata that the kernel reads."""
-        return {"steady": [symbol.name for symbol in definitions if symbol in self.motion.steps.steady]}
+        steps = self.motion.steps
+        return {
+            "steady": [symbol.name for symbol in definitions if symbol in steps.steady],
+            "scales": {scale.name: source.name for scale, source in steps.scales.items() if scale in definitions},
+            "step": STEP,
+        }
 
     def _add_mode(self, mode: Mode) -> None:
         transitions, name = (

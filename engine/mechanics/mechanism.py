@@ -21,9 +21,6 @@ from saltus.mechanics.motion import Motion
 from saltus.mechanics.strikes import Landing
 from saltus.mechanics.variants import without_slip
 
-# Drift decays at this rate, per unit of time: quick beside a long run, and never stiff for steps below one unit.
-STABILISATION = 4
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Mechanism:
@@ -52,7 +49,7 @@ class Mechanism:
     contacts: Sequence[Contact] = ()
     strikes: Sequence[Strike] = ()
     auxiliary: Mapping[sp.Symbol, Any] = field(default_factory=dict)
-    stabilisation: Any = STABILISATION
+    stabilisation: Any = None
     _symbols: Mapping[str, sp.Symbol] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -71,8 +68,9 @@ class Mechanism:
             forces={q: self._formula(value, f"The force on {q}", anything=True) for q, value in forces.items()},
             auxiliary={z: self._formula(rate, f"The rate of {z}", anything=True) for z, rate in auxiliary.items()},
             contacts=tuple(map(self._contact, _listed(self.contacts, Contact))),
-            stabilisation=self._formula(self.stabilisation, "stabilisation"),
         )
+        if self.stabilisation is not None:
+            assign(self, stabilisation=self._formula(self.stabilisation, "stabilisation"))
         assign(self, strikes=tuple(map(self._strike, _listed(self.strikes, Strike))))
         self._check()
 
@@ -132,7 +130,7 @@ class Mechanism:
         elif names[0] in strikes:
             reset = Landing(motion, strikes[names[0]]).reset
         else:
-            impact = motion.impact(known.index(names[0]))
+            impact = motion.impact(known.index(names[0]), rattles=False)
             reset = motion.jumped(impact.jump, impact.after)
         states = [*self.coordinates, *self.coordinates.values()]
         return dict(zip(states, motion.steps.written_out([reset.get(state, state) for state in states]), strict=True))
@@ -253,7 +251,7 @@ class Mechanism:
         if not self.W.free_symbols.isdisjoint(rates):
             raise SaltusError("A contact's slip_velocity is not linear in the rates. Correct it.")
         check_inertia(self)
-        if self.stabilisation.is_negative:
+        if self.stabilisation is not None and self.stabilisation.is_negative:
             raise SaltusError(f"stabilisation is {self.stabilisation}. Give a rate of zero or more.")
 
 

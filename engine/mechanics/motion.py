@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import sympy as sp
@@ -11,7 +12,7 @@ from saltus.mechanics.constraints import Constraints, Row
 from saltus.mechanics.contacts import OPEN, SLIP_SIGN, STICK, Contact, Mode, mode_name, switched
 from saltus.mechanics.impacts import MAY_SLIP, Impact, chatterjee_ruina
 from saltus.mechanics.lagrange import drift, with_rates
-from saltus.mechanics.thresholds import SLACK, SLOW, SMALLEST, TOUCH, UNLOADED
+from saltus.mechanics.thresholds import UNLOADED, Scales, Thresholds, size
 
 if TYPE_CHECKING:
     from saltus.mechanics.mechanism import Mechanism
@@ -20,6 +21,8 @@ Reset = dict[sp.Symbol, sp.Expr]
 
 # A model defines this as true. Overriding it with false makes an impact ignore other contacts that are just touching.
 TOGETHER = sp.Symbol("contacts_strike_together")
+# Drift decays at this rate per step, unless the mechanism gives its own: quick beside a run, and never stiff.
+STABILISATION = sp.Rational(2, 5)
 
 
 @dataclass(frozen=True)
@@ -45,20 +48,19 @@ class Motion:
         rows = [self.rows_of(contact) for contact in self.contacts]
         self.normals: list[Row] = [normal for normal, _ in rows]
         self.tangents: list[Any] = [tangent for _, tangent in rows]  # a Row, or None without friction
-        self.gap_sizes = [self._size(c.gap, row) for c, row in zip(self.contacts, self.normals, strict=True)]
         self._applied = [self.steps.let(force) for force in mechanism.Q - mechanism.B - mechanism.G]
         self._forces: dict[Mode, Forces] = {}
         self._projections: dict[tuple[tuple[Row, ...], bool], Reset] = {}
 
-    def _size(self, gap: sp.Expr, row: Row) -> sp.Expr:
-        """What a gap's rounding error is relative to: its own terms, and the coordinates' effect on it."""
-        terms = {*sp.Add.make_args(gap), *(entry * q for entry, q in zip(row.jacobian, self.rates, strict=True))}
-        return self.steps.let(sp.Add(SMALLEST, *[sp.Abs(term, evaluate=False) for term in terms if term != 0]))
+    @cached_property
+    def thresholds(self) -> list[Thresholds]:
+        rows = [[row for row in pair if row] for pair in zip(self.normals, self.tangents, strict=True)]
+        return Scales(self.mechanism, self.constraints, rows).thresholds()
 
     def slip_size(self, index: int) -> sp.Expr:
         """What a slip velocity's rounding error is relative to."""
         terms = zip(self.tangents[index].jacobian, self.rates.values(), strict=True)
-        return self.steps.let(sp.Add(SMALLEST, *[sp.Abs(a * rate, evaluate=False) for a, rate in terms if a != 0]))
+        return self.steps.let(size([a * rate for a, rate in terms]))
 
     def name(self, mode: Mode) -> str:
         return mode_name(self.contacts, mode)
@@ -141,6 +143,7 @@ class Motion:
         if row.exact:
             return sp.S.Zero
         rate = self.mechanism.stabilisation
+        rate = STABILISATION / self.steps.step() if rate is None else rate
         return self.steps.let(-row.bias - 2 * rate * row.velocity - rate**2 * (row.gap or 0))
 
     def gap_acceleration(self, mode: Mode, index: int) -> sp.Expr:
@@ -151,10 +154,14 @@ class Motion:
         """Aₙₜ/Aₙₙ at a closed contact: sliding in one direction is a Painlevé paradox once μ·|lean| reaches 1."""
         return self.forces(switched(mode, index, next(iter(SLIP_SIGN)))).lean[index]
 
-    def impact(self, index: int) -> Impact:
+    def impact(self, index: int, rattles: bool = True) -> Impact:
+        """With `rattles`, a slow impact is plastic while a coupled contact is on its surface too."""
         contact, normal, steps = self.contacts[index], self.normals[index], self.steps
-        crowded = sp.Or(*[steps.above(SLACK, row.gap) for row in self.normals if row is not normal])
-        restitution = steps.choose(crowded & steps.above(normal.velocity, -SLOW), sp.S.Zero, contact.restitution)
+        restitution = contact.restitution
+        if rattles:
+            own = self.thresholds[index]
+            crowded = sp.Or(*[steps.above(self.thresholds[i].slack, self.normals[i].gap) for i in own.partners])
+            restitution = steps.choose(crowded & steps.above(normal.velocity, -own.slow), sp.S.Zero, restitution)
         return chatterjee_ruina(
             self.constraints, replace(contact, restitution=restitution), normal, self.tangents[index]
         )
@@ -182,9 +189,9 @@ class Motion:
         return self._project(self.rows(mode), rates_too=True)
 
     def raised(self, mode: Mode, index: int) -> Reset:
-        """The coordinates moved so that an open contact's gap grows by half of TOUCH, and the closed ones stay."""
+        """The coordinates moved so that an open contact's gap grows by half of `touch`, and the closed ones stay."""
         rows = [*(row for row in self.rows(mode) if row.gap is not None), self.normals[index]]
-        shift, _ = self.constraints.solve(rows, [sp.S.Zero] * (len(rows) - 1) + [sp.Float(TOUCH / 2)])
+        shift, _ = self.constraints.solve(rows, [sp.S.Zero] * (len(rows) - 1) + [self.thresholds[index].touch / 2])
         return {q: q + change for q, change in zip(self.rates, shift, strict=True) if change != 0}
 
     def _project(self, rows: Sequence[Row], rates_too: bool) -> Reset:

@@ -9,7 +9,7 @@ from saltus.description.events import Event
 from saltus.mechanics.algebra import dot
 from saltus.mechanics.contacts import OPEN, Mode, switched
 from saltus.mechanics.motion import TOGETHER, Motion, Reset
-from saltus.mechanics.thresholds import SLACK, SLOW, SPEED, TOUCH
+from saltus.mechanics.thresholds import UNCOUPLED
 from saltus.mechanics.transitions import INDETERMINATE, Transitions
 
 
@@ -25,11 +25,11 @@ class Complementary(Transitions):
             word, phase = ("touchdown", self.contacts[i].held) if i in self.open else ("lift_off", OPEN)
             yield self.change(word, i, phase, when=pending & wrong)
         if self.closed:
-            inside = sp.And(*[self.above(row.gap, -SLACK) for row in self.rows])
+            inside = sp.And(*[self.outside(i) for i in self.closed])
             yield self.event("impact", when=pending & inside, reset=self.motion.projected(self.mode))
             # Only a redundant contact can still be approaching: the body is crushed between moving surfaces.
             spare = self.motion.constraints.redundant(self.rows)
-            crushed = [redundant & self.above(-SLACK, row.velocity) for row, redundant in spare.items()]
+            crushed = [held & self.above(-self.limits_of[row].creep, row.velocity) for row, held in spare.items()]
             yield self.event(INDETERMINATE, when=inside & sp.Or(*crushed), terminal=True)
 
     def touchdowns(self) -> Iterator[Event]:
@@ -49,10 +49,10 @@ class Complementary(Transitions):
         (jump, impulses), above = motion.stop(mode), motion.steps.above
         impulse = dict(zip(motion.rows(mode), impulses, strict=True))
         return [
-            above(-SPEED, impulse[row] * row.mobility)
+            above(-own.still, impulse[row] * row.mobility)
             if row in impulse
-            else TOGETHER & above(TOUCH, row.gap) & above(-SPEED, row.velocity + dot(row.jacobian, jump))
-            for row in motion.normals
+            else TOGETHER & ~above(row.gap, own.touch) & above(-own.still, row.velocity + dot(row.jacobian, jump))
+            for row, own in zip(motion.normals, motion.thresholds, strict=True)
         ]
 
 
@@ -69,7 +69,7 @@ class Sequential(Transitions):
             yield self.event(INDETERMINATE, when=sp.Or(*clashes), terminal=True)
         yield from self._collapse()
         for i, contact in enumerate(self.contacts):
-            hit = self.touching(i) & self.approaching(i) & self.above(self.motion.normals[i].gap, -SLACK)
+            hit = self.touching(i) & self.approaching(i) & self.outside(i)
             # Each of these changes the mode, so that all the contacts are examined afresh.
             if i in self.open and len(self.mode) > 1:
                 yield self.change("touchdown", i, contact.held, when=hit, reset=self._struck(i))
@@ -96,7 +96,7 @@ class Sequential(Transitions):
     def _coupling(self, index: int, other: int) -> tuple[sp.Expr, sp.Expr]:
         """Two normals' coupling, which is negative if they drive each other in, and the size that counts as none."""
         row, second = self.motion.normals[index], self.motion.normals[other]
-        return self.motion.constraints.coupling(row, second), SPEED * (row.mobility + second.mobility)
+        return self.motion.constraints.coupling(row, second), UNCOUPLED * sp.sqrt(row.mobility * second.mobility)
 
     def _clash(self, index: int, other: int) -> sp.Basic:
         """Whether two coupled contacts are both approaching, so that the outcome depends on which is taken first.
@@ -106,7 +106,7 @@ class Sequential(Transitions):
         coupling, floor = self._coupling(index, other)
         elastic = self.above(self.contacts[index].restitution + self.contacts[other].restitution)
         ordered = self.above(coupling, floor) | (elastic & self.above(-floor, coupling))
-        fast = [self.above(-SLOW, self.motion.normals[i].velocity) for i in (index, other)]
+        fast = [self.above(-self.limits[i].slow, self.motion.normals[i].velocity) for i in (index, other)]
         return sp.And(*fast) & self.let(ordered)
 
     def _collapse(self) -> Iterator[Event]:
@@ -115,9 +115,9 @@ class Sequential(Transitions):
             return
         conditions = [sp.Or(*[self.approaching(i) for i in self.closed])]
         for i in self.closed:
-            row = self.motion.normals[i]
-            plastic = ~self.above(self.contacts[i].restitution) | self.above(row.velocity, -SLOW)
-            conditions += [plastic, self.above(SPEED, row.velocity), self.above(row.gap, -SLACK)]
+            row, own = self.motion.normals[i], self.limits[i]
+            plastic = ~self.above(self.contacts[i].restitution) | self.above(row.velocity, -own.slow)
+            conditions += [plastic, ~self.above(row.velocity, own.still), self.outside(i)]
         for pair in combinations(self.closed, 2):
             coupling, floor = self._coupling(*pair)
             conditions.append(self.above(floor, coupling))

@@ -14,7 +14,7 @@ from saltus.mechanics.constraints import Row
 from saltus.mechanics.contacts import OPEN, SLIP_SIGN, STICK, Mode, switched
 from saltus.mechanics.impacts import MAY_SLIP
 from saltus.mechanics.motion import TOGETHER, Motion, Reset
-from saltus.mechanics.thresholds import ACCELERATION, JAM, ROUNDING, SLACK, SPEED, TOUCH
+from saltus.mechanics.thresholds import JAM, ROUNDING, SLACK
 
 # Where the search for a consistent mode goes round in a circle, the run ends through this mode, under its name.
 INDETERMINATE = "indeterminate"
@@ -30,6 +30,10 @@ class Transitions:
         self.open = [i for i, phase in enumerate(mode) if phase == OPEN]
         self.closed = [i for i, phase in enumerate(mode) if phase != OPEN]
         self.sliding = [i for i, phase in enumerate(mode) if phase in SLIP_SIGN]
+        self.limits = motion.thresholds
+        self.limits_of = {
+            row: own for own, *rows in zip(self.limits, motion.normals, motion.tangents, strict=True) for row in rows
+        }
         self.searches = any(contact.opens for contact in self.contacts)
 
     def events(self) -> list[Event]:
@@ -50,9 +54,9 @@ class Transitions:
         raise NotImplementedError
 
     def domain(self) -> sp.Basic:
-        limits = [(self.motion.normals[i].gap, 0 if i in self.open else -SLACK) for i in range(len(self.mode))]
+        limits = [(row.gap, -self.limits[i].slack if i in self.closed else 0) for i, row in enumerate(self.motion.normals)]
         # Without slip modes, nothing takes over from a sticking contact that slides.
-        limits += [(-abs(row.velocity), -SLACK) for row in self.rows if row.gap is None]
+        limits += [(-abs(row.velocity), -self.limits_of[row].creep) for row in self.rows if row.gap is None]
         for contact in self.contacts:
             for field, (low, high) in contact.ranges().items():
                 value = getattr(contact, field)
@@ -77,13 +81,17 @@ class Transitions:
         return self.event(name, switched(self.mode, index, phase), **fields)
 
     def approaching(self, index: int) -> sp.Basic:
-        return self.above(-SPEED, self.motion.normals[index].velocity)
+        return self.above(-self.limits[index].still, self.motion.normals[index].velocity)
+
+    def outside(self, index: int) -> sp.Basic:
+        """Whether a contact is no deeper in its surface than drift can explain."""
+        return ~self.above(-self.limits[index].slack, self.motion.normals[index].gap)
 
     def touching(self, index: int) -> sp.Basic:
         """Whether a contact takes part in an impact that happens now."""
         if index in self.closed:
             return sp.true
-        return self.let(TOGETHER & self.above(TOUCH, self.motion.normals[index].gap))
+        return self.let(TOGETHER & ~self.above(self.motion.normals[index].gap, self.limits[index].touch))
 
     def touchdown(self, index: int, phase: str, **fields: Any) -> Iterator[Event]:
         """The events of an open contact's gap.
@@ -97,7 +105,7 @@ class Transitions:
         yield self.event("settle", guard=gap, when=unseen, reset=motion.raised(self.mode, index))
 
     def _still(self, row: Row) -> sp.Basic:
-        return self.above(SPEED, abs(row.velocity))
+        return ~self.above(abs(row.velocity), self.limits_of[row].still)
 
     def _cleaned(self) -> Reset:
         """A reset that sheds the mode's drift, so that the guards of what it lets go start at zero."""
@@ -106,34 +114,36 @@ class Transitions:
     def _positions(self) -> Iterator[Event]:
         for i, (contact, row) in enumerate(zip(self.contacts, self.motion.normals, strict=True)):
             if i in self.closed:
-                yield self.change("lift_off", i, OPEN, when=self.above(row.gap, SLACK))
+                yield self.change("lift_off", i, OPEN, when=self.above(row.gap, self.limits[i].slack))
             else:
                 # A guard that starts beyond zero would never fire.
-                sunk = self.above(-ROUNDING * self.motion.gap_sizes[i], row.gap) & self.above(row.gap, -SLACK)
+                sunk = self.above(-self.limits[i].sunk, row.gap) & self.outside(i)
                 reset = self.motion.placed(switched(self.mode, i, contact.held))
                 yield self.change("touchdown", i, contact.held, when=sunk, reset=reset)
 
     def _velocities(self) -> Iterator[Event]:
         for i in self.closed:
-            row = self.motion.normals[i]
-            # A hop lower than TOUCH is no flight: the gap's guard could not tell it from rest.
+            row, own = self.motion.normals[i], self.limits[i]
+            # A hop lower than `touch` is no flight: the gap's guard could not tell it from rest.
             pull = self.let(row.mobility * abs(self.forces.normal[i]))
-            leaving = self.above(row.velocity, SPEED) & self.above(row.velocity**2, 2 * TOUCH * pull)
+            leaving = self.above(row.velocity, own.still) & self.above(row.velocity**2, 2 * own.touch * pull)
             yield self.change("lift_off", i, OPEN, when=leaving, reset=self.motion.placed(self.mode))
         for i in self.closed:
-            row = self.motion.tangents[i]
+            row, own = self.motion.tangents[i], self.limits[i]
             for phase, sign in SLIP_SIGN.items() if row else ():
                 if phase != self.mode[i]:
-                    slides = self.above(sign * row.velocity, SPEED)
+                    slides = self.above(sign * row.velocity, own.still)
                     if self.contacts[i].opens:
                         # The little sliding that the end of a chatter leaves must not pass for a paradox.
-                        slides &= self.above(sign * row.velocity, SLACK) | ~self._jams(i, phase)
+                        slides &= self.above(sign * row.velocity, own.creep) | ~self._jams(i, phase)
                     yield self.change(phase, i, phase, when=slides)
         adrift, near = [], []
         for row in self.rows:
-            errors = [row.velocity] if row.gap is None else [row.velocity, row.gap]
-            adrift += [self.above(abs(error), 0 if error in self._states() else SPEED) for error in errors]
-            near += [self.above(SLACK, abs(errors[-1]))]
+            own = self.limits_of[row]
+            errors = {row.velocity: own.still} | ({} if row.gap is None else {row.gap: own.adrift})
+            adrift += [self.above(abs(error), 0 if error in self._states() else most) for error, most in errors.items()]
+            error, most = (row.velocity, own.creep) if row.gap is None else (row.gap, own.slack)
+            near += [~self.above(abs(error), most)]
         yield self.event("settle", when=sp.Or(*adrift) & sp.And(*near), reset=self.motion.projected(self.mode))
         for i in self.sliding:
             # Settling can turn a very slow slide round, and a guard that starts beyond zero would never fire.
@@ -144,7 +154,7 @@ class Transitions:
     def _slide(self, index: int) -> tuple[sp.Expr, Reset]:
         """What is positive while a contact slides in its mode's direction, and the reset that ends the slide."""
         # Held still by other contacts, a point's velocity is rounding noise, which must not cross the guard.
-        offset = TOUCH if len(self.closed) > 1 else 0
+        offset = self.limits[index].noise if len(self.closed) > 1 else 0
         slide = SLIP_SIGN[self.mode[index]] * self.motion.tangents[index].velocity + offset
         return slide, self.motion.projected(switched(self.mode, index, STICK))
 
@@ -178,12 +188,12 @@ class Transitions:
             yield self.change("lift_off", i, OPEN, when=self.above(0, self.forces.normal[i]), reset=self._cleaned())
 
     def _lands(self, index: int) -> sp.Basic:
-        row, tangent = self.motion.normals[index], self.motion.tangents[index]
-        pressed = self.above(-ACCELERATION, self.motion.gap_acceleration(self.mode, index))
+        row, tangent, own = self.motion.normals[index], self.motion.tangents[index], self.limits[index]
+        pressed = self.above(-own.pressed, self.motion.gap_acceleration(self.mode, index))
         for phase, sign in SLIP_SIGN.items() if tangent else ():
             # Where sliding is a paradox, flying off is only one of two solutions.
-            pressed |= MAY_SLIP & self.above(sign * tangent.velocity, SLACK) & self._jams(index, phase)
-        return self.above(TOUCH, abs(row.gap)) & self._still(row) & self.let(pressed)
+            pressed |= MAY_SLIP & self.above(sign * tangent.velocity, own.creep) & self._jams(index, phase)
+        return ~self.above(abs(row.gap), own.touch) & self._still(row) & self.let(pressed)
 
     def _jams(self, index: int, phase: str) -> sp.Basic:
         return self.above(JAM, self.motion.forces(switched(self.mode, index, phase)).determinant)
