@@ -11,6 +11,9 @@ ROUNDING = 2.0**-46
 TINY = 1e-250
 # An exponential's tail is followed to about e⁻¹⁰⁰ of its coefficient, and counts as rounding beyond that.
 _FAINTEST = 1e-30
+# Beyond this many paths to a node, the sum along them is no guide to its rounding.
+MOST_PATHS = 1 << 10
+_GOLDEN_ANGLE = 2.399963
 _LOGIC = ("truth", "and", "or", "xor", "<", "<=", "==", "!=")
 
 
@@ -67,26 +70,29 @@ def rates(graph: Graph, results: Sequence[int], given: Mapping[int, int]) -> lis
     """The results' rates of change, from those `given` for the nodes that are loaded."""
     found: dict[int, int] = {}
     for node in graph.needed(results, graph.static.__getitem__):
-        operation, inputs, _ = graph.nodes[node]
-        inner = [found.get(item, graph.zero) for item in inputs]
-        if operation in ("floor", *_LOGIC) or all(rate == graph.zero for rate in inner):
-            rate = given.get(node, graph.zero)
-        elif operation in ("negate", "sincos"):
-            rate = graph.negate(inner[0], operation == "negate")
-        elif operation in ("add", "subtract"):
-            rate = graph.add(inner[0], graph.negate(inner[1], operation == "subtract"))
-        elif operation == "multiply":
-            rate = graph.add(graph.multiply(inner[0], inputs[1]), graph.multiply(inputs[0], inner[1]))
-        elif operation in ("first", "second"):
-            other = graph.apply("second" if operation == "first" else "first", inputs[0])
-            rate = graph.multiply(graph.negate(other, operation == "second"), inner[0])
-        elif choice := _chooser(graph, node):
-            pair = [graph.negate(inner[0]), inner[0]] if operation == "abs" else inner[-2:]
-            rate = graph.apply("where", choice[0], *pair)
-        else:
-            rate = graph.sum_of_products(zip(_slopes(graph, node), inner, strict=True))
-        found[node] = rate
+        inner = [found.get(item, graph.zero) for item in graph.nodes[node].inputs]
+        found[node] = given[node] if node in given else _rate(graph, node, inner)
     return [found[node] for node in results]
+
+
+def _rate(graph: Graph, node: int, inner: Sequence[int]) -> int:
+    """One node's rate, from those of its inputs."""
+    operation, inputs, _ = graph.nodes[node]
+    if operation in ("floor", *_LOGIC) or all(rate == graph.zero for rate in inner):
+        return graph.zero
+    if operation in ("negate", "sincos"):
+        return graph.negate(inner[0], operation == "negate")
+    if operation in ("add", "subtract"):
+        return graph.add(inner[0], graph.negate(inner[1], operation == "subtract"))
+    if operation == "multiply":
+        return graph.add(graph.multiply(inner[0], inputs[1]), graph.multiply(inputs[0], inner[1]))
+    if operation in ("first", "second"):
+        other = graph.apply("second" if operation == "first" else "first", inputs[0])
+        return graph.multiply(graph.negate(other, operation == "second"), inner[0])
+    if choice := _chooser(graph, node):
+        pair = [graph.negate(inner[0]), inner[0]] if operation == "abs" else inner[-2:]
+        return graph.apply("where", choice[0], *pair)
+    return graph.sum_of_products(zip(_slopes(graph, node), inner, strict=True))
 
 
 def terms(graph: Graph, node: int) -> int:
@@ -105,17 +111,46 @@ class Sizes:
     """What each node's rounding error is relative to: the size of its terms, and what it inherits from its inputs.
 
     `given` has the sizes of loaded nodes. Any other is its own size.
+
+    Sizes add up along every path, though errors that share a cause may cancel: through a recurrence they would grow
+    exponentially. So a node with many paths takes its size from two trial errors, which keep their signs.
     """
 
     def __init__(self, graph: Graph, given: Mapping[int, int]) -> None:
-        self.graph, self._found = graph, dict(given)
+        self.graph, self._given, self._found = graph, given, dict(given)
+        self._paths: dict[int, int] = {}
+        self._trials: dict[int, list[int]] = {}
 
     def __call__(self, results: Sequence[int]) -> list[int]:
         graph = self.graph
         for node in graph.needed(results, lambda node: graph.static[node] or node in self._found):
-            if node not in self._found:
-                self._found[node] = self._size(node)
+            if node in self._found:
+                continue
+            operation, inputs, _ = graph.nodes[node]
+            counts = [self._paths.get(item, 1) for item in inputs if not graph.static[item]]
+            paths = sum(counts) if operation in ("add", "subtract") else max(counts, default=1)
+            if paths > MOST_PATHS:
+                parts = [*self._trial_errors(node), *inputs]
+                self._found[node] = graph.sum_of_products([graph.magnitude(part)] for part in parts)
+            else:
+                self._found[node], self._paths[node] = self._size(node), 1 if operation in _LOGIC else paths
         return [self._found[node] for node in results]
+
+    def _trial_errors(self, result: int) -> list[int]:
+        """Each node adds its own rounding in another direction of a plane, so that hardly ever do both vanish."""
+        graph, trials = self.graph, self._trials
+        for node in graph.needed([result], lambda node: graph.static[node] or node in trials):
+            if node in trials:
+                continue
+            operation, inputs, _ = graph.nodes[node]
+            trials[node] = [graph.zero] * 2
+            if not graph.static[node] and operation not in _LOGIC:
+                exact = operation in ("negate", "abs", "sincos", "where", "floor")
+                own, angle = graph.zero if exact else self._given.get(node, node), _GOLDEN_ANGLE * len(trials)
+                for k, weight in enumerate((math.cos(angle), math.sin(angle))):
+                    inherited = _rate(graph, node, [trials[item][k] for item in inputs])
+                    trials[node][k] = graph.add(inherited, graph.multiply(graph.constant(round(weight, 3)), own))
+        return trials[result]
 
     def _size(self, node: int) -> int:
         graph, (operation, inputs, _) = self.graph, self.graph.nodes[node]
@@ -129,7 +164,8 @@ class Sizes:
         if operation in ("add", "subtract"):
             return graph.add(*inner)
         if operation in ("first", "second"):
-            return graph.add(inner[0], graph.magnitude(node))
+            slope = graph.apply("second" if operation == "first" else "first", inputs[0])
+            return graph.add(graph.multiply(graph.magnitude(slope), inner[0]), graph.magnitude(node))
         if operation == "multiply":
             shares = [graph.multiply(inner[k], graph.magnitude(inputs[1 - k])) for k in (0, 1)]
             moving = [share for share, item in zip(shares, inputs, strict=True) if not graph.static[item]]

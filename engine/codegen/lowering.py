@@ -1,6 +1,7 @@
 """From SymPy expressions to a graph of operations."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 
 import sympy as sp
@@ -44,25 +45,37 @@ class Lowering:
             self.graph.names.setdefault(self._named[name], name)
         return [self._number(expression) for expression in expressions]
 
-    def lenient(self, condition: sp.Basic, sizes: Sizes) -> int:
-        """A condition as 0 or 1, where each comparison may fail by its rounding."""
-        graph = self.graph
+    def rounded(self, condition: sp.Basic, sizes: Sizes, lenient: bool, exact: Callable[[str], bool]) -> int:
+        """A condition as 0 or 1, where the sides of a comparison are equal if they differ only by rounding.
 
-        def holds(part: sp.Basic) -> int:
-            if part.is_Symbol and part.name in self._formulas:
-                return holds(self._formulas[part.name])
-            if isinstance(part, sp.And | sp.Or):
-                return reduce(lambda a, b: graph.apply(_FOLDS[part.func], a, b), map(holds, part.args))
-            if not part.is_Relational or isinstance(part, sp.Ne):
+        If `lenient`, even a strict comparison then holds. The definitions that are `exact` are left as they are.
+        """
+        graph, true = self.graph, self.graph.truth(True)
+
+        def holds(part: sp.Basic, lenient: bool) -> int:
+            if part.is_Symbol and part.name in self._formulas and not exact(part.name):
+                return holds(self._formulas[part.name], lenient)
+            if isinstance(part, sp.And | sp.Or | sp.Xor):
+                parts = [holds(arg, lenient and not isinstance(part, sp.Xor)) for arg in part.args]
+                return reduce(lambda a, b: graph.apply(_FOLDS[part.func], a, b), parts)
+            if isinstance(part, sp.Not):
+                return graph.apply("xor", holds(part.args[0], False), true)
+            if not part.is_Relational or (lenient and isinstance(part, sp.Ne)):
                 return self._truth(part)
-            excess = part.lhs - part.rhs if isinstance(part, sp.Eq) else part.lts - part.gts
-            allowed = graph.multiply(graph.constant(ROUNDING), *sizes([self._number(excess)]))
-            return graph.apply(
-                "<=", self._number(sp.Abs(excess, evaluate=False) if isinstance(part, sp.Eq) else excess), allowed
-            )
+            sided = not isinstance(part, sp.Eq | sp.Ne)
+            low, high = map(self._number, (part.lts, part.gts) if sided else part.args)
+            if graph.static[excess := graph.add(low, graph.negate(high))] and not lenient:
+                return self._truth(part)
+            blur = graph.multiply(graph.constant(ROUNDING), *sizes([excess]))
+            blur = graph.apply("where", graph.apply("<", blur, graph.constant(math.inf)), blur, graph.zero)
+            if isinstance(part, sp.Ne):
+                return graph.apply("<", blur, graph.magnitude(excess))
+            if lenient or "=" in part.rel_op:
+                return graph.apply("<=", excess if sided else graph.magnitude(excess), blur)
+            return graph.apply("<", excess, graph.negate(blur))
 
         self.numbers([condition])
-        return graph.apply("where", holds(condition), graph.one, graph.zero)
+        return graph.apply("where", holds(condition, lenient), graph.one, graph.zero)
 
     def _order(self, expressions: Iterable[sp.Basic]) -> list[str]:
         """The names with formulas that are used and not yet lowered, each after those that it uses."""

@@ -15,7 +15,7 @@ MEMBERS = 16
 LARGE_MAP, MAP_MEMBERS = 100_000, 128
 # Steps that each member takes to show its time scale.
 STRETCH = 200
-# The stretch is doubled, up to this, while its steps are this far below the first, and doubling takes it this much further.
+# The stretch is doubled, up to this, while its steps are this far below the first and doubling gains this factor.
 LONGEST_STRETCH, CRAWLING, GROWING = 6400, 1e-2, 3.0
 # Halving down from a distant horizon would use up the stretch, so the first step is at most this, and grows by it.
 FIRST_STEP = 1024.0

@@ -71,7 +71,7 @@ class Chunk:
         layout, rows, (modes, events) = program.layout, program.layout.rows, program.tables
         system, shown = program.system, len(program.model.states)
         row_of = {" step": state.STEP} | {name: rows.parameters + i for i, name in enumerate(system.parameters)}
-        values = {**values, **({system.step: values[" step"]} if system.step else {})}
+        values = {**values, **{name: values[setting] for name, setting in system.settings.items()}}
         drawn = {source.parameter for source in orders.sources}
         given = {row_of[name]: value for name, value in values.items() if name in row_of and name not in drawn}
         varying = [row for row, value in given.items() if np.ndim(value)]

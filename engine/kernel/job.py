@@ -14,6 +14,8 @@ from saltus.kernel.state import NOTE_BLOCKS, ROW_BLOCKS, record
 # A step's polynomial is trusted to this many times its error estimate, which is about a quarter of the error of a
 # polynomial one degree lower.
 SAFETY = 16.0
+# A guard that comes within this many bands of zero has its band measured again, as its terms may have shrunk.
+REMEASURE = 2.0**20
 # This many firings with no time passing are accumulation; twice as many end the member, whatever its zeno modes.
 MOST_FIRINGS = 1000
 # Newton's method squares an event's error in each arrival, unless the guard is grazing.

@@ -54,7 +54,8 @@ POLE = _row("pole", REPORT, "NEAR_POLE if only the rounding at a pole excuses th
 STOPS = _row("stops", REPORT, "1 if the step ends at the stop")
 NEXT_ELAPSED = _row("next_elapsed", REPORT, "`elapsed` at the step's end")
 NEXT_SIZE = _row("next_size", REPORT, "`size` after the step")
-OWN_REACH = _row("own_reach", REPORT, "`reach` for this step")
+OWN_REACH = _row("own_reach", REPORT, "`reach` for this step, which counts times `room`")
+ROOM = _row("room", REPORT, "the share of the step, up to 1, within which no formula bends sharply at its end")
 URGENCY = _row("urgency", REPORT, "one over the time within which a guard that clearly moves leaves its band")
 INSIDE = _row("inside", REPORT, "1 if the examined state is in its mode's domain")
 UNGUARDED = _row("unguarded", REPORT, "how many events without a guard have their `when` true there")
@@ -69,14 +70,15 @@ SIZE = _row("size", CARRIED, "the present steps' length in those units: 1, or 1/
 STOP = _row("stop", CARRIED, "the next time at which a step must end")
 LIMIT = _row("limit", CARRIED, "the `elapsed` at which the next step is aimed to end, if it is finite")
 BUDGET = _row("budget", CARRIED, "the steps that are left")
-CAREFUL = _row("careful", CARRIED, "1 if the next step must measure its formulas' rounding")
+CAREFUL = _row("careful", CARRIED, "1 if the next step must measure its formulas' rounding, NOISY if all must")
 PENDING = _row("pending", CARRIED, "1 while a section crossing waits for its instant to be over")
 AIM = _row("aim", CARRIED, "the slot of the guard that an arrival is for, or NONE")
 SHIFT = _row("shift", CARRIED, "the time that the arrival has yet to cover")
-LENGTH = _row("length", CARRIED, "the duration of the step before the arrival")
+LENGTH = _row("length", CARRIED, "the duration of the step before the arrival, times its `room`")
 STATE, FIRST_CARRIED = len(SCHEMA), START_TIME
 
 NEAR_POLE, ACROSS_POLE = 1.0, 2.0
+NOISY = 2.0
 
 # A guard's trace. After a step: its inner Bernstein coefficients, which come first, its last value, their error, a
 # verdict, and its side at the end.
@@ -154,7 +156,8 @@ SCHEMA += [
     Field("patience", int, PRIVATE, "how many may come before another event becomes the anchor"),
     Field("gap", float, PRIVATE, "its last interval"),
     Field("ratio", float, PRIVATE, "that over the interval before"),
-    Field("deepest", float, PRIVATE, "its guard's largest excursion since the intervals began to shrink"),
+    Field("depth", float, PRIVATE, "its guard's excursion in that interval, roughly"),
+    Field("deepest", float, PRIVATE, "the largest of those since the intervals began to shrink"),
     Field("slowest", float, PRIVATE, "the least rate over band of a guard that fired in the last interval"),
     Field("clearance", float, PRIVATE, "how soon another guard could reach zero"),
     Field("skipped", float, PRIVATE, "the time just skipped to reach a limit"),
@@ -163,7 +166,7 @@ SCHEMA += [
     Field("zeno_time", float, PRIVATE, "when events last accumulated"),
     #
     Field("group_notes", float, PRIVATE, "what is known of each group of events", "groups", GROUP_NOTES),
-    Field("departures", float, PRIVATE, "each guard's clear rate on leaving the last instant", "guards"),
+    Field("departures", float, PRIVATE, "each guard's rate on leaving the last instant", "guards"),
     Field("heights", float, PRIVATE, "its largest value at a failed step since then", "guards"),
     Field("anchor_rates", float, PRIVATE, "its rate when the anchor last fired", "guards"),
     Field("largest", float, PRIVATE, "each state's largest value at the start or at a failed step", "states"),

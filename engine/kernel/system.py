@@ -6,16 +6,19 @@ import sympy as sp
 
 from saltus.codegen.lowering import Lowering
 from saltus.description.events import Event
-from saltus.description.expressions import ByMode, branches, in_mode, symbols_in
+from saltus.description.expressions import ByMode, branches, in_mode, symbols_in, time
 from saltus.description.model import Model
 from saltus.transforms.switches import locate, with_twins
+
+START = sp.Symbol("saltus_start_time")
 
 
 class System:
     """`states` and `parameters` are names, and begin with the model's own.
 
-    A model's metadata may ask for two things that only a run knows. Each definition among its `scales` becomes the
-    largest size that another has had at any instant so far, and the definition named by `step` becomes the step.
+    A model's metadata may ask for what only a run knows. Each definition among its `scales` becomes the largest size
+    that another has had at any instant so far, and those named by `step` and `elapsed` become the step and the time
+    since the start. Conditions whose names begin with its `thresholds` allow for rounding themselves.
     """
 
     def __init__(
@@ -26,8 +29,11 @@ class System:
         self.scales = {
             name: of for name, of in model.metadata.get("scales", {}).items() if {name, of} <= defined.keys()
         }
-        self.step = name if (name := model.metadata.get("step")) in defined else None
-        fixed = [*constants, *([self.step] if self.step else [])]
+        self.settings = {name: " step"} if (name := model.metadata.get("step")) in defined else {}
+        clock = {}
+        if (name := model.metadata.get("elapsed")) in defined:
+            self.settings[START.name], clock[name] = " start_time", time - START
+        fixed = [*constants, *self.settings]
         self.parameters = [*fixed, *held]
 
         self._formulas, self._uses = {**defined, **laws}, dict[sp.Basic, frozenset[str]]()
@@ -40,7 +46,7 @@ class System:
         self.switches, self.modes = located.switches, located.modes
         self._formulas = {
             symbol.name: with_twins(value, self.switches) for symbol, value in located.definitions.items()
-        }
+        } | clock
         self._declare([state.name for state in located.states], len(fixed))
         self.events: dict[str, list[Event]] = {mode: [] for mode in self.modes}
         for event in sorted(located.events, key=lambda event: event.name in self.switches.events):
@@ -60,6 +66,9 @@ class System:
 
     def flow(self, mode: str) -> list[sp.Expr]:
         return [*self.modes[mode].values(), *[sp.S.Zero] * len(self.scales)]
+
+    def is_threshold(self, name: str) -> bool:
+        return name.startswith(self.model.metadata.get("thresholds", ()))
 
     def shown(self, mode: str) -> str:
         """The model's own mode, which this one is or slides in."""

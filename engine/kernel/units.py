@@ -116,7 +116,8 @@ def _add_inspection(motion: _Motion, system: System, mode: str, values: list[int
 
     # Flow does not enter a mode, so neither the domain nor the events without guards concern an arrival.
     span = graph.load("span", False)
-    guarded = [graph.zero if event.guard is None else when for event, when in zip(events, whens, strict=True)]
+    entries = [k for k, event in enumerate(events) if event.guard is None and event.name not in system.switches.events]
+    guarded = [graph.zero if k in entries else when for k, when in enumerate(whens)]
     sizes = sizes_over(span, [graph.magnitude(rate) for rate in motion.every_rate])
     flags = [graph.one, settled, graph.zero, span]
     motion.writer.add(
@@ -127,12 +128,11 @@ def _add_inspection(motion: _Motion, system: System, mode: str, values: list[int
 
     span = graph.apply("where", graph.apply("<", graph.zero, graph.load("first", False)), _own_time(motion, span), span)
     sizes = sizes_over(span, motion.sizes(own)(motion.every_rate))
-    inside = lowering.lenient(system.model.domain.get(system.shown(mode), sp.true), sizes)
-    unguarded = graph.sum_of_products(
-        [when]
-        for event, when in zip(events, whens, strict=True)
-        if event.guard is None and event.name not in system.switches.events
-    )
+    inside = lowering.rounded(system.model.domain.get(system.shown(mode), sp.true), sizes, True, lambda _: False)
+    # A condition on a guard that has just fired must not hold or fail by the last digit of its zero.
+    for k in entries:
+        whens[k] = lowering.rounded(events[k].when, sizes, False, system.is_threshold)
+    unguarded = graph.sum_of_products([whens[k]] for k in entries)
     flags = [inside, settled, unguarded, span]
     motion.writer.add(
         "inspect", "t, x, p, c, b, span, first", [rates, values, slopes, sizes(values), whens, coordinates, flags]
@@ -140,7 +140,7 @@ def _add_inspection(motion: _Motion, system: System, mode: str, values: list[int
 
 
 def _own_time(motion: _Motion, most: int) -> int:
-    """The longest that a moving state takes to change by its own size, up to `most`. It is all that a start can tell."""
+    """The longest that a moving state takes to change by its own size, up to `most`: all that a start can tell."""
     graph, times = motion.graph, [motion.graph.zero]
     for i in motion.moving:
         time = graph.apply("divide", graph.magnitude(motion.states[i]), graph.magnitude(motion.every_rate[i]))

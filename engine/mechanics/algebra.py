@@ -10,7 +10,7 @@ from saltus.description.expressions import ByMode
 Vector = Sequence[sp.Expr]
 
 PREFIX = "mech_"
-STEP = f"{PREFIX}step"
+STEP, ELAPSED = f"{PREFIX}step", f"{PREFIX}elapsed"
 # A pivot this small beside its row's own scale is rounding: the row repeats earlier ones.
 DEPENDENT = 1e-12
 
@@ -51,6 +51,10 @@ class Steps:
     def step(self) -> sp.Symbol:
         """The step of a run. Outside a run it is 0.1."""
         return self._supplied(STEP, sp.Rational(1, 10))
+
+    def elapsed(self) -> sp.Expr:
+        """The time since a run began. Outside a run it is 0, so the model does not depend on time through it."""
+        return self._supplied(ELAPSED, sp.S.Zero)
 
     def _supplied(self, name: str, otherwise: sp.Expr) -> sp.Symbol:
         """A definition that the kernel replaces. Like a numbered one, it is kept only if it is used."""

@@ -45,6 +45,7 @@ class Thresholds:
     touch: sp.Expr  # a gap below this touches
     adrift: sp.Expr  # a closed gap beyond this is worth settling
     slack: sp.Expr  # a gap below this is drift
+    depth: sp.Expr  # a depth below this is drift, or the last digits of a start
     still: sp.Expr  # a speed below this is rest
     creep: sp.Expr  # a slide below this is drift
     slow: sp.Expr  # an impact below this ends a rattle
@@ -90,16 +91,19 @@ class Scales:
         terms = let(size(list(dict.fromkeys([*sp.Add.make_args(gap), *effects]))))
         # In a corner at the origin the terms vanish, but the rounding of the last step's motion is still there.
         step = self.steps.step()
-        span = let(sp.Min(step, size([time]), evaluate=False))
+        span = let(sp.Min(step, self.steps.elapsed(), evaluate=False))
         touch = let(TOUCH * (terms + length + speed * span + size([partial(gap, time) * time])))
         # A body at rest has shown no speed, but would reach this one in falling through its own length.
         natural = let(speed + sp.sqrt(acceleration * length))
         noise = let(TOUCH * natural + ROUNDING * acceleration * step)
+        slack = let(SLACK * length + 10 * touch + ROUNDING * acceleration * span**2)
+        height = self.steps.choose(self.steps.above(acceleration), speed**2 / acceleration, sp.S.Zero)
         return Thresholds(
-            sunk=let(ROUNDING * terms),
+            sunk=let(ROUNDING * (terms + touch)),
             touch=touch,
             adrift=let(SPEED * length + touch),
-            slack=let(SLACK * length + 10 * touch + ROUNDING * acceleration * span**2),
+            slack=slack,
+            depth=let(slack + SLACK * (terms + height) + TOUCH * acceleration * step**2),
             still=let(SPEED * natural + noise),
             creep=let(SLACK * natural + noise),
             slow=let(SLOW * speed + sp.sqrt(100 * touch * acceleration)),

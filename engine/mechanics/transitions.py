@@ -54,7 +54,9 @@ class Transitions:
         raise NotImplementedError
 
     def domain(self) -> sp.Basic:
-        limits = [(row.gap, -self.limits[i].slack if i in self.closed else 0) for i, row in enumerate(self.motion.normals)]
+        limits = [
+            (row.gap, -self.limits[i].depth if i in self.closed else 0) for i, row in enumerate(self.motion.normals)
+        ]
         # Without slip modes, nothing takes over from a sticking contact that slides.
         limits += [(-abs(row.velocity), -self.limits_of[row].creep) for row in self.rows if row.gap is None]
         for contact in self.contacts:
@@ -85,7 +87,7 @@ class Transitions:
 
     def outside(self, index: int) -> sp.Basic:
         """Whether a contact is no deeper in its surface than drift can explain."""
-        return ~self.above(-self.limits[index].slack, self.motion.normals[index].gap)
+        return ~self.above(-self.limits[index].depth, self.motion.normals[index].gap)
 
     def touching(self, index: int) -> sp.Basic:
         """Whether a contact takes part in an impact that happens now."""

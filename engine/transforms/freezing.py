@@ -18,8 +18,8 @@ _WITH_EDGES = (sp.log, sp.asin, sp.acos, sp.acosh, sp.atanh)
 
 @dataclass
 class Register:
-    """What all modes share. `moving` are the symbols, definitions included, that move in any mode, and `steady` the definitions whose own
-    kinks and steps are left as they are.
+    """What all modes share. `moving` are the symbols, definitions included, that move in any mode, and `steady` the
+    definitions whose own kinks and steps are left as they are.
     """
 
     formulas: Formulas

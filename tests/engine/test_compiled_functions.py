@@ -191,21 +191,3 @@ def test_a_tangent_follows_a_long_chain_and_formulas_by_mode():
     rate = Tangent(definitions, {x: 1}, "d")(links[-1])
     model = sl.Model("chain", [x], {}, {"a": {x: 0}, "b": {x: 0}}, definitions=definitions)
     assert [evaluator(model, [rate], mode)({"x": 3})[0] for mode in "ab"] == [1505, 1499]
-
-
-def test_the_polynomial_through_a_step_is_of_sixth_order():
-    """The guard sin x along x' = x², where x = 1 / (1 − t)."""
-    from scipy.interpolate import BPoly
-
-    from saltus.kernel import tableau
-
-    def error(step):
-        stages = np.ones(13)
-        for i in range(1, 13):
-            stages[i] = 1 + step * tableau.A[i] @ stages**2
-        guard, shares = np.sin(stages), np.linspace(0, 1, 21)
-        inner = guard[0] + tableau.BERNSTEIN @ (guard[tableau.SAMPLED] - guard[0])
-        polynomial = BPoly(np.r_[guard[0], inner, guard[12]][:, None], [0, 1])
-        return abs(polynomial(shares) - np.sin(1 / (1 - step * shares))).max()
-
-    assert np.log2(error(0.02) / error(0.01)) == pytest.approx(6, abs=0.3)

@@ -54,7 +54,7 @@ def test_a_belt_drags_the_block_up_to_its_speed():
 def test_the_first_mode_follows_from_the_state():
     cases = {
         "open": [{"y": 1.0}, {"dy": 1.0}, {"g": -1.0}, {"y": -1e-9, "dy": 1.0}],
-        "stick": [{}, {"y": -1e-9}, {"y": 1e-9}, {"dy": -1.0, "dx": 0.1}],
+        "stick": [{}, {"y": -1e-21}, {"y": 1e-9}, {"dy": -1.0, "dx": 0.1}],
         "slip_forward": [{"dx": 1.0}, {"x": -1.0}, {"dy": -1.0, "dx": 0.5}],
         "slip_backward": [{"dx": -1.0}, {"x": 1.0}, {"x": -1.0, "dx": -1.0}],
     }

@@ -42,9 +42,11 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
         for slot in range(job.modes[me.mode].guard_count):
             notes[plan.heights + slot] = max(notes[plan.heights + slot], abs(z[plan.values + slot]))
     me.failures += 1
+    if me.failures == 1 and only_error and z[at.CAREFUL] == 1.0:  # it may have been rounding alone
+        return task_of(me.mode, STEP_TASK)
     me.run_up = me.run_up + 1 if only_error and z[at.MOVING_ERROR] <= 1.0 < z[at.ERROR] else 0
     if me.failures > 1:
-        z[at.CAREFUL] = 1.0
+        z[at.CAREFUL] = max(z[at.CAREFUL], 1.0)
     # A halving divides the error by 2 to the order, so a larger error takes two. Beyond that the law no longer holds.
     halvings = max(2 if z[at.ERROR] > 2 << plan.order else 1, 2 * me.run_up, min(me.failures - PATIENCE, DEEPEST_CUT))
     length = z[at.NEXT_ELAPSED] - z[at.ELAPSED]
@@ -102,7 +104,7 @@ def must_let_time_pass(z: Lane, me: Member, job: Job, slot: int) -> bool:
     if me.stalls < _WAITING:
         me.stalls += 1
         released = me.firings > 0 and job.events[me.event].slot == NONE
-        if not (released and key == me.stall) and me.stalls < MOST_STALLS:
+        if not (released and key == me.stall) and (me.stalls < MOST_STALLS or me.zeno_time == z[at.ORIGIN]):
             return False
         me.stalls, me.delays = _WAITING, me.delays + 1
     return bool(me.delays <= MOST_DELAYS)

@@ -47,12 +47,12 @@ def is_pushing(notes: Notes, event: Any) -> bool:
 
 @logic
 def leave_instant(z: Lane, me: Member, notes: Notes, job: Job) -> None:
-    """For the steps to come, keep each guard's band at rest, its side, its height and its clear rate."""
+    """For the steps to come, keep each guard's band at rest, its side, its height and its rate."""
     plan = job.plan
     for slot in range(job.modes[me.mode].guard_count):
         row = trace_row(job, slot)
         z[plan.bands + slot], z[plan.sides + slot] = z[row + at.RESTING_BAND], z[row + at.NEXT_SIDE]
-        notes[plan.departures + slot] = z[row + at.RATE] * abs(z[row + at.HEADING])
+        notes[plan.departures + slot] = z[row + at.RATE]
         notes[plan.heights + slot] = abs(z[plan.values + slot])
 
 
@@ -88,7 +88,7 @@ def note_crossing(z: Lane, me: Member, notes: Notes, job: Job, event: Any) -> No
         z[plan.cause] = CROSSED if crossed else FOLLOWED if followed else CLOCKED
     if event.group != NONE and (nearly or (crossed and value <= z[at.TOLERANCE] * notes[plan.heights + event.slot])):
         note_level(z, me, notes, job, event)
-        if value + value > abs(z[event.row + at.RATE]) * window(z, z[at.ORIGIN]):
+        if value + value > max(abs(z[event.row + at.RATE]) * window(z, z[at.ORIGIN]), z[event.row + at.BAND] / 8.0):
             _blur(z, job, 2.0 * value / abs(z[event.row + at.RATE]))
 
 
@@ -100,7 +100,7 @@ def _blur(z: Lane, job: Job, time: float) -> None:
 
 @logic
 def is_quiet(z: Lane, me: Member, notes: Notes, event: Any, least: float) -> bool:
-    """Whether nothing is known of a guard and its nearness is less than `least`, as is so for most guards at any instant."""
+    """Whether nothing is known of a guard and its nearness is less than `least`, as is so for most."""
     unknown = notes[_note(event) + STANDING] == UNKNOWN and notes[_note(event) + LEVEL_INSTANT] != me.instant
     return bool(z[event.row + at.NEARNESS] < least and unknown)
 

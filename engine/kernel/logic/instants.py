@@ -22,7 +22,7 @@ from saltus.kernel.job import (
     ZENO,
     Job,
 )
-from saltus.kernel.logic.common import given, reset_task, task_of, window
+from saltus.kernel.logic.common import given, reset_task, task_of, trace_row, window
 from saltus.kernel.logic.guards import (
     forget_guards,
     hold_at_zero,
@@ -102,6 +102,8 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
             me.arriving += 1
             return task_of(me.mode, ARRIVE_TASK)
         me.arriving, me.forced = 0, int(z[at.AIM])
+        if me.forced != NONE and z[at.LENGTH] > 0.0 and z[trace_row(job, me.forced) + at.NEARNESS] == at.AWAY:
+            me.forced = NONE  # the guard has not come to zero after all, and steps go on toward it
         me.instant = z[at.ORIGIN] if me.opening else me.instant
     if me.opening:
         if abs(z[at.STOP] - z[at.ORIGIN]) <= window(z, z[at.ORIGIN]):
@@ -153,6 +155,8 @@ def _fire(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
         if event.slot == me.forced and is_pushing(notes, event):
             return _accumulate(z, me, notes, job)
         me.rate, me.band = z[event.row + at.RATE], z[event.row + at.BAND]
+        if me.firings == 0:  # the steps' band decides whether the next hop is seen
+            me.band = max(me.band, z[job.plan.bands + event.slot])
         mark_fired(me, notes, event, me.rate)
         note_crossing(z, me, notes, job, event)
         note_firing(z, me, notes, job, event.slot)

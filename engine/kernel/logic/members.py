@@ -94,7 +94,7 @@ def record_crossing(z: Lane, me: Member, notes: Notes, job: Job) -> bool:
 @rare
 def finish(z: Lane, me: Member, notes: Notes, job: Job, status: int) -> int:
     plan, heap, time = job.plan, job.heap, now(z)
-    if status == FINISHED or status == CONVERGED:
+    if status in (FINISHED, CONVERGED):
         note_outputs(z, job)
     while next_sample_time(me, job) <= time + window(z, time):
         store_sample(z, me, job, at.STATE, plan.readings)

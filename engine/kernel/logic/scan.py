@@ -4,7 +4,7 @@ from math import inf, sqrt
 
 from saltus.codegen.calculus import ROUNDING
 from saltus.kernel import state as at
-from saltus.kernel.job import SAFETY, Job
+from saltus.kernel.job import REMEASURE, SAFETY, Job
 from saltus.kernel.logic.common import is_armed, trace_row
 from saltus.kernel.logic.jit import Lane, logic, rare
 from saltus.kernel.logic.roots import is_monotone, root, turns
@@ -37,10 +37,10 @@ def _weak_near_zero(b: Quintic, doubt: float) -> bool:
 
 
 @logic
-def _at_end(z: Lane, b: Quintic, side: float, band: float) -> float:
+def _at_end(z: Lane, b: Quintic, side: float, band: float, doubt: float) -> float:
     """The share of the step at which a guard leaves its side, if that is within reach of the end."""
     slope, bend = 5.0 * (b[5] - b[4]), 10.0 * (b[5] - 2.0 * b[4] + b[3])
-    if side * slope < -SAFETY * band and abs(b[5]) <= z[at.OWN_REACH] * abs(slope):
+    if side * slope < -(SAFETY * band + 5.0 * doubt) and abs(b[5]) <= z[at.OWN_REACH] * z[at.ROOM] * abs(slope):
         per_slope = 1.0 / slope
         beyond = -b[5] * per_slope
         if abs(bend * beyond) < 0.01 * abs(slope):
@@ -66,7 +66,7 @@ def first_crossing(
 
     doubt = SAFETY * z[row + at.ESTIMATE] + ROUNDING * (abs(b[2] - b[0]) + abs(b[5] - b[0]))
     clear = min(side * b[1], side * b[2], side * b[3], side * b[4]) > max(doubt, band)
-    share = _at_end(z, b, side, band) if clear and is_armed(side, directed) else NOWHERE
+    share = _at_end(z, b, side, band, doubt) if clear and is_armed(side, directed) else NOWHERE
     if share < NOWHERE:
         return share, side
     if clear and side * b[5] > max(doubt, band) + _spread(b):  # however it turns
@@ -74,14 +74,13 @@ def first_crossing(
     # One monotone piece, or two that meet at `turn`.
     turn, height = 0.0, b[0]
     if not is_monotone(b, max(doubt, band)):
-        # Whether a guard leaves zero so as to fire is settled to rounding, and anything else to the tolerance.
-        fine = max(SAFETY * band, z[at.TOLERANCE] * _spread(b))
-        shape = b
+        # A touch is settled to rounding, in a step so short that the band has been measured there.
+        fine, shape = SAFETY * band if _spread(b) <= REMEASURE * band else 0.0, b
         if abs(b[0]) <= band:
-            # It may curve away, as a slide does from rest. A dip within the doubt is then shallower than `fine`.
-            if abs(b[1]) <= doubt < 0.1 * side * b[2] and doubt * (doubt / abs(b[2])) <= 10.0 * fine:
+            # It may curve away, as a slide does from rest. A dip within the doubt is then below the tolerance.
+            fine, shallow = SAFETY * band, max(SAFETY * band, z[at.TOLERANCE] * _spread(b))
+            if abs(b[1]) <= doubt < 0.1 * side * b[2] and doubt * (doubt / abs(b[2])) <= 10.0 * shallow:
                 shape = (b[2] / 3.0, b[2] / 1.5, b[2], b[3], b[4], b[5])
-            fine = SAFETY * band
         trusted = at_floor or (run_up and abs(b[0]) <= band) or doubt <= fine
         count, heading = turns(shape, 0.5 * band)
         if (count > 1 and not (at_floor or _spread(b) <= fine)) or (not trusted and _weak_near_zero(shape, doubt)):
@@ -89,24 +88,39 @@ def first_crossing(
         if count == 1:
             turn = root(derivative(powers(b)), 0.0, 1.0, heading, FINELY)
             height = value(powers(b), turn)
-            if not trusted and abs(height) <= doubt:
+            if not trusted and abs(height) <= doubt + band:
                 return UNSURE, side
             if side * height < -band and is_armed(side, directed):
                 if side * b[0] <= band:  # a dip from zero may be the polynomial's own, so a shorter step must end in it
                     return (0.0 if at_floor else UNSURE), side
                 return root(powers(b), 0.0, turn, side, FINELY), side
-            if abs(height) > band:
+            if abs(height) > band + doubt:
                 side = 1.0 if height > 0.0 else -1.0
 
     if is_armed(side, directed):
-        share = _at_end(z, b, side, band)
+        share = _at_end(z, b, side, band, doubt)
         if share < NOWHERE:
             return share, side
         if side * b[5] < -band:
+            if side * b[5] >= -min(band + doubt, SAFETY * band) and not at_floor:
+                return NOWHERE, side  # the step's own error could have done this, so it waits to be confirmed
             if max(side * b[0], side * height) <= band:
                 return 0.0, side
             return root(powers(b), turn, 1.0, side, 0.1 * sqrt(z[at.REACH])), side
     return NOWHERE, (side if abs(b[5]) <= band else 1.0 if b[5] > 0.0 else -1.0)
+
+
+@rare
+def may_hop(z: Lane, job: Job, slot: int, side: float, rise: float, band: float) -> bool:
+    """Whether a guard that seems to cross at once may first have hopped. Its first rate would move it by `rise`.
+
+    The polynomial may have missed that rate by more than `band` explains, or the step be far too long to show the hop.
+    """
+    b = _coefficients(z, job, slot)
+    missed, fall = abs(5.0 * (b[1] - b[0]) - rise) > max(5.0 * SAFETY * band, 0.5 * abs(rise)), abs(b[5] - b[0])
+    return bool(
+        missed or (4.0 * z[job.plan.bands + slot] * (fall / abs(rise)) < side * rise and SAFETY * abs(rise) < fall)
+    )
 
 
 @rare

@@ -1,5 +1,7 @@
 """The logic after a step that was not plainly acceptable: shorten it, aim it at an event, or accept it and go on."""
 
+from math import inf
+
 from saltus.kernel import state as at
 from saltus.kernel.job import ARRIVE_TASK, DIVERGED, DONE, NONE, STEP_LIMIT, STEP_TASK, ZENO, Job
 from saltus.kernel.logic.common import is_armed, is_directed, now, task_of, trace_row, window
@@ -7,10 +9,12 @@ from saltus.kernel.logic.failures import is_crawling, is_excused, is_run_up, mus
 from saltus.kernel.logic.inputs import pass_knot
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.logic.members import finish, record_crossing
-from saltus.kernel.logic.scan import NOWHERE, UNSURE, first_crossing
+from saltus.kernel.logic.scan import NOWHERE, UNSURE, first_crossing, may_hop
 
 # Primitives are resolved down to this many times the shortest step. Closer in, a stage could land on a 0/0.
 FINEST_FEATURE = 256.0
+# A step's polynomial magnifies the rounding of its stages to at most this many bands.
+NOISE = 256.0
 
 
 @logic
@@ -33,7 +37,7 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     elif (z[at.UNRESOLVED] != 0.0 or (at_floor and not accurate)) and is_crawling(z, me):
         return finish(z, me, notes, job, ZENO)
 
-    if earliest < 1.0 - z[at.OWN_REACH]:
+    if earliest < 1.0 - z[at.OWN_REACH] * z[at.ROOM]:
         if start + earliest * length > start:
             z[at.LIMIT] = start + earliest * length
             return task_of(me.mode, STEP_TASK)
@@ -48,7 +52,7 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     z[at.ATTENTION], end = 0.0, z[at.ORIGIN] + z[at.NEXT_ELAPSED] * z[at.STEP]
     if earliest < NOWHERE and end + (earliest - 1.0) * duration <= z[at.STOP] + window(z, end):
         me.delays = 0
-        return _arrive(z, me, first, (earliest - 1.0) * duration, duration, True)
+        return _arrive(z, me, first, (earliest - 1.0) * duration, duration * z[at.ROOM], True)
     # At most samples of a signal nothing jumps, and stepping simply goes on.
     if z[at.STOPS] == 0.0 or (job.plan.sources and pass_knot(z, me, notes, job)):
         return task_of(me.mode, STEP_TASK)
@@ -71,12 +75,17 @@ def _scan_guards(
             rate, value = notes[plan.departures + slot] if fresh else 0.0, z[plan.values + slot]
             chord = 0.0 if at_floor else abs(z[row + at.END] - value) / (16.0 * duration)
             band = z[plan.bands + slot] + max(abs(rate), chord) * coincident
-            share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor, is_run_up(z, me))
-            if share == 0.0 and side * rate > 0.0 and not at_floor:
-                # It set out on a hop. The polynomial may have missed that, or the step be far too long to show it.
-                rise = side * rate * duration
-                missed = rise > max(10.0 * side * (z[row] - value), band)
-                share = UNSURE if missed or 16.0 * rise < abs(z[row + at.END] - value) else share
+            run_up = is_run_up(z, me)
+            share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor, run_up)
+            if share == 0.0 and fresh and not at_floor:
+                away = side * value > z[plan.bands + slot] + abs(rate) * window(z, now(z))
+                share = (
+                    UNSURE if away or may_hop(z, job, slot, side, rate * duration, inf if run_up else band) else share
+                )
+            elif 0.0 < share < NOWHERE and max(abs(value), abs(z[row + at.END])) <= NOISE * band and not at_floor:
+                # The stages' noise can look like a crossing, unless the guard has just set out on a hop.
+                rise = side * notes[plan.departures + slot] * z[at.NEXT_ELAPSED] * z[at.STEP]
+                share = share if band < rise and (fresh or rise < NOISE * NOISE * band) else UNSURE
             z[row + at.NEXT_SIDE] = side
             if share == UNSURE:
                 sure = False

@@ -12,6 +12,7 @@ from saltus.transforms.switches import FALL, RELOCATE, RISE, SLIDE
 # Switches chatter if they are crossed this often, for each that there is, with no more than this many roundings of the
 # time between one crossing and the next.
 MOST_SWITCHINGS, NO_TIME = 64, 2.0**10
+WAVERING = 2
 
 
 @logic
@@ -40,6 +41,8 @@ def urgent_switch(z: Lane, me: Member, notes: Notes, job: Job) -> int:
 def crossed_switch(z: Lane, me: Member, notes: Notes, job: Job, only_timed: bool) -> int:
     """The first event of a switch whose argument is outside its cell, or is leaving it. All others stay armed."""
     mode = job.modes[me.mode]
+    # A rate that is only rounding can lead to and fro, and then it is left to a step to tell the way.
+    wavering = me.switch_time == z[at.ORIGIN] and me.switchings > WAVERING * job.plan.switches
     for index in range(mode.end_event, mode.end_switch):
         event = job.events[index]
         if event.slot == NONE or (only_timed and not event.timed):
@@ -47,7 +50,8 @@ def crossed_switch(z: Lane, me: Member, notes: Notes, job: Job, only_timed: bool
         if event.group != NONE and _holds(z, me, job, index):
             hold_at_zero(z, me, notes, job, event)
         z[event.row + at.NEXT_SIDE], value = 1.0, z[job.plan.values + event.slot]
-        leaves = (z[event.row + at.HEADING] < 0.0 and value == value) or event.slot == me.forced
+        headed = z[event.row + at.HEADING] < 0.0 and value == value
+        leaves = (headed and not (wavering and z[event.row + at.NEARNESS] == at.AT_ZERO)) or event.slot == me.forced
         if leaves and _holds(z, me, job, index):
             turned_back = z[at.ORIGIN] - notes[job.plan.rises + event.switch] <= window(z, z[at.ORIGIN])
             return _slide_or(z, me, job, index) if event.role == FALL and turned_back else int(index)

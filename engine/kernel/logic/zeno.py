@@ -10,7 +10,7 @@ from math import inf, sqrt
 from saltus.codegen.calculus import ROUNDING
 from saltus.kernel import state as at
 from saltus.kernel.job import Job
-from saltus.kernel.logic.common import is_directed, trace_row, window
+from saltus.kernel.logic.common import trace_row, window
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.logic.switches import unsettle
 
@@ -65,15 +65,16 @@ def time_to_accumulation(z: Lane, me: Member, notes: Notes, job: Job) -> float:
         me.since = 0
         return NOT_YET if moved else 0.0  # a cycle that takes no time and changes nothing
 
-    if me.since != me.cycle:  # another event has come between, and the states are no geometric sequence
+    if max(me.since, me.cycle) > 1:  # other events come between, and some states may be no geometric sequence
         me.cycle, me.clearance = me.since, 0.0
     gap = time - me.anchor_time
     ratio = gap / me.gap
-    drift, slowest = abs(ratio - me.ratio), me.slowest
-    steady = me.seen >= 3 and ratio < 1.0 - 1e-6 and drift <= 0.01 * (1.0 - ratio)
+    drift, slowest = ratio - me.ratio, me.slowest
+    steady = me.seen >= 3 and ratio < 1.0 - 1e-6 and abs(drift) <= 0.01 * (1.0 - ratio)
     me.since, me.seen, me.anchor_time, me.gap, me.ratio, me.slowest = 0, me.seen + 1, time, gap, ratio, inf
-    me.deepest = max(me.deepest if ratio < 1.0 else 0.0, abs(me.rate) * gap) if me.seen > 1 else 0.0
-    left = _skip(z, me, notes, job, drift, slowest) if steady else NOT_YET
+    shrinking, me.depth = abs(me.rate) * gap / me.depth, abs(me.rate) * gap
+    me.deepest = max(me.deepest if ratio < 1.0 else 0.0, me.depth) if me.seen > 1 else 0.0
+    left = _skip(z, me, notes, job, drift, slowest, shrinking) if steady else NOT_YET
     if left != NOT_YET:
         return left
     for i in range(job.plan.shown):
@@ -89,17 +90,21 @@ def _is_crowded(me: Member, left: float) -> bool:
 
 
 @rare
-def _skip(z: Lane, me: Member, notes: Notes, job: Job, drift: float, slowest: float) -> float:
+def _skip(z: Lane, me: Member, notes: Notes, job: Job, drift: float, slowest: float, shrinking: float) -> float:
     """Go to the limit if that is as accurate as going on, or if rounding will soon make going on impossible."""
     ratio, tolerance, last = me.ratio, z[at.TOLERANCE], job.plan.history
-    left, depth = me.gap * ratio / (1.0 - ratio), abs(me.rate) * me.gap
+    ahead = ratio + drift * min(ratio / (1.0 - ratio * ratio), 1.0)  # the ratio settles as the intervals shrink
+    left, depth = me.gap * ahead / (1.0 - ahead), me.depth
     # A flow that is a polynomial allows a step far longer than its own time scale.
     crowded, pace = _is_crowded(me, left), min(z[at.STEP], z[at.ORIGIN] - z[at.START_TIME])
     short = left <= min(LONGEST_SKIP, SKIP_SHARE * sqrt(tolerance)) * pace
-    accurate = short and left * drift <= tolerance * pace * (1.0 - ratio) ** 2
+    accurate = short and left * abs(drift) <= tolerance * pace * (1.0 - ratio) ** 2
     unseen = depth <= tolerance * me.deepest and accurate and not crowded
     limit = LAST_RESORT if crowded else RESOLVABLE
-    blurred = depth <= limit * me.band or (slowest * me.gap <= limit and left <= LONGEST_SKIP * pace)
+    # Excursions that shrink quickly may be lost in rounding by the next firing.
+    blurred = depth * min(4.0 * shrinking, 1.0) <= limit * me.band or (
+        slowest * me.gap <= limit and left <= LONGEST_SKIP * pace
+    )
     if not (unseen or blurred) or z[at.ORIGIN] + left > z[at.STOP]:
         return NOT_YET
     for i in range(job.plan.shown):
@@ -118,23 +123,18 @@ def _skip(z: Lane, me: Member, notes: Notes, job: Job, drift: float, slowest: fl
 
 @rare
 def take_back_skip(z: Lane, me: Member, notes: Notes, job: Job) -> bool:
-    """In the zeno mode: if the skip took a nearby guard past zero, enter the mode from the last firing instead.
+    """In the zeno mode: if another guard may have crossed in the time skipped, enter it at the last firing instead.
 
     Firing that event late could leave it past zero for good, as with a ball that bounces too little to get out.
     Only the states that stand still in this mode keep their limits.
     """
-    plan, overshot = job.plan, False
-    for slot in range(job.modes[me.mode].guard_count):
-        row, value = trace_row(job, slot), z[plan.values + slot]
-        earlier = value - z[row + at.RATE] * me.skipped
-        past = value < 0.0 if is_directed(me, job, slot) else value * earlier < 0.0
-        overshot |= past and z[row + at.NEARNESS] != at.AT_ZERO
-    if not (overshot and _is_crowded(me, me.skipped)):
+    plan = job.plan
+    if not _is_crowded(me, me.skipped):
         return False
     for i in range(plan.shown):
         if z[plan.rates + i] != 0.0:
             z[at.STATE + i] = notes[plan.history + i]
-            z[plan.blur + i] = abs(z[plan.rates + i]) * window(z, me.anchor_time)
+            z[plan.blur + i] = abs(z[plan.rates + i]) * window(z, me.anchor_time) / 8.0
     z[at.ORIGIN], me.skipped = me.anchor_time, 0.0
     unsettle(z, job)
     return True

@@ -11,6 +11,12 @@ END = 12
 SAMPLED = range(5, END + 1)
 SPREAD = (6, 9, 10, END)  # at 1/4, 3/5, 6/7 and 1
 _STAGES = [Stage(*pair, k in SAMPLED) for k, pair in enumerate(zip(tableau.NODES, tableau.WEIGHTS, strict=True))]
+_ESTIMATES = (
+    tableau.THIRD_ORDER_ERROR,
+    tableau.FIFTH_ORDER_ERROR,
+    tableau.SIXTH_ORDER_ERROR,
+    tableau.SEVENTH_DIFFERENCE,
+)
 _NEVER_ZERO = 1e-290
 
 
@@ -19,20 +25,18 @@ class Dop853(Method):
     stages, interpolant_stages = _STAGES[: END + 1], _STAGES[END + 1 :]
 
     def estimates(self, rates: Sequence[Value]) -> list[Value]:
-        formulas = (tableau.FIFTH_ORDER_ERROR, tableau.FOURTH_ORDER_ERROR, tableau.THIRD_ORDER_ERROR)
-        return dots([(formula, rates) for formula in formulas])
+        return dots([(formula, rates) for formula in _ESTIMATES])
 
     def error(self, squares: Sequence[Value]) -> Value:
-        fifth, fourth, third = squares[0], squares[1], squares[2] + _NEVER_ZERO
-        # The fifth-order formula is blind at some long steps, as at λh = −5.65. There the fourth-order one comes near
-        # to the third, and counts too.
-        share = 3.0 * fourth / fma(fourth, 10.0, third)
-        expected = fma(fourth, share * share, fifth)
-        # Hairer's combination of the embedded formulas, which is of eighth order.
-        return expected / sqrt(fma(third, 0.01, expected))
+        third, fifth, sixth, seventh = squares
+        # Hairer's combination of the third and the fifth is of eighth order, but blind wherever the fifth passes
+        # through zero: one long step in a hundred is then accepted at 10 to 10⁶ times the tolerance. Three formulas
+        # hardly ever vanish together, and with these weights the worst of a million such steps is at 8 times.
+        expected = fma(seventh, 10.0**2, fma(sixth, 30.0**2, fifth))
+        return expected / sqrt(fma(third, 0.01, expected + _NEVER_ZERO))
 
     def is_rough(self, squares: Sequence[Value]) -> Value:
-        return squares[0] > 1e-3 * squares[2]
+        return squares[1] + squares[2] > 1e-3 * squares[0]
 
     def polynomial(self, values: Sequence[Value]) -> Quintic:
         inner = [values[0] + change for change in dots([(weights, _changes(values)) for weights in tableau.BERNSTEIN])]
@@ -41,8 +45,8 @@ class Dop853(Method):
     def misfit(self, values: Sequence[Value]) -> Value:
         # Both are small for a smooth quantity, and hardly ever both for one that the step does not resolve.
         changes = _changes(values)
-        error, misfit = dots([(tableau.FIFTH_ORDER_ERROR[SAMPLED[0] :], changes), (tableau.MISFIT, changes)])
-        return abs(error) + abs(misfit)
+        fifth, sixth = dots([(formula[SAMPLED[0] :], changes) for formula in _ESTIMATES[1:3]])
+        return abs(fifth) + abs(sixth)
 
     def spread(self, values: Sequence[Value]) -> list[Value]:
         return [values[stage] for stage in SPREAD]

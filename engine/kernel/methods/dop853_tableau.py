@@ -86,13 +86,19 @@ THIRD_ORDER_ERROR = (
     -0.4226823213237919, -0.1521609496625161, 0.20136540080403034, 0.02265179219836082,
     0,
 )
-# The fourth divided difference of the rates. Of all sets of stages, these best cover the zeros of the fifth-order
-# formula: for y' = λy with Re λ ≤ 0 and |λh| up to 10, the error is then at most 45 times the estimate.
-FOURTH_ORDER_ERROR = (
-    0.01889763779527519, 0, 0, 0,
-    0, -0.14252199413489738, 0, 0,
-    -0.9651495032527425, 1.0, 0.08877385959236471, 0,
+# This combination of the stages that follow a guard vanishes to sixth order.
+SIXTH_ORDER_ERROR = (
+    -0.0022358179448134716, 0, 0, 0,
+    0, 0.607034406992977, 0.18735274384751494, -0.7644804964212201,
+    0.06370745112771439, -0.08895641572406703, -0.002421871878105712, 0,
     0,
+)
+# The divided difference of the eight distinct nodes among those.
+SEVENTH_DIFFERENCE = (
+    -0.0020247396356605327, 0, 0, 0,
+    0, 0.8245885763417568, 0.22622028309469724, -1.0,
+    0.1654431062221034, -0.20139562478766249, -0.01535260058551768, 0,
+    0.002520999350283211,
 )
 INTERPOLANT = (
     (
@@ -139,10 +145,5 @@ BERNSTEIN = (
         3.89707881278106, -5.578614072740611, 3.9767819150552612, 9.726953420312835,
         -12.434070683160877, 2.51451395163927, 1.1088232700471088, -2.4666666666648145,
     ),
-)
-# There is one stage to spare, and this combination vanishes to the same order.
-MISFIT = (
-    0.607034406992977, 0.18735274384751494, -0.7644804964212201, 0.06370745112771439,
-    -0.08895641572406703, -0.002421871878105712, -6.522560269672795e-16, 8.396061623727746e-16,
 )
 # fmt: on

@@ -25,6 +25,7 @@ SHORTEST = 1e-5
 GAINS = (2.0, 4.0, 16.0)
 # But its polynomial is never followed past its end by more than this share of it.
 LONGEST_REACH = 0.05
+CRAMPED = 0.02
 
 
 class Aimer:
@@ -48,8 +49,10 @@ class Aimer:
         for multiple in GAINS:
             gain = where(error < multiple**-self.order, multiple, gain)
         reach = maximum(minimum(z[at.REACH] * minimum(z[at.SIZE] / length, gain), LONGEST_REACH), z[at.REACH])
-        near, share = found & (abs(back) <= reach), 1.0 - back
-        z[at.OWN_REACH] = where(near, reach, z[at.OWN_REACH])
+        near, share, room = found & (abs(back) <= reach * z[at.ROOM]), 1.0 - back, z[at.ROOM]
+        z[at.OWN_REACH], reach = where(near, reach, z[at.OWN_REACH]), reach * room
+        # The polynomial cannot show a sharp bend at the step's end, so a short step is left to find the zero there.
+        share -= where((back > 0.0) & (room < CRAMPED), minimum(room, 0.5 * share), 0.0)
         trace[at.VERDICT] = where(near, at.DOUBTFUL, trace[at.VERDICT])
 
         goal = fma(share, length, z[at.ELAPSED])

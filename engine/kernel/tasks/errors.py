@@ -10,8 +10,6 @@ from saltus.kernel import state as at
 from saltus.kernel.tasks.flow import DURATION
 from saltus.kernel.tasks.rounding import Rounding
 
-# The tolerance is relative to a state's whole swing, of which a step covers about one part in this many.
-SWING = 3.0
 # Storing a state rounds it by this share, so a smaller error would be lost.
 LAST_PLACE = 2.0**-52
 # A state starts from rest if its rate at the step's start is less than this share of that at the end.
@@ -60,7 +58,7 @@ class ErrorEstimator:
         """The step's length over the error that a state is allowed. Its rates show its motion where it turns back."""
         length, start = clock[DURATION], z[at.STATE + state]
         motion = maximum(minimum(abs(rates[0]), abs(rates[-1])) * length, abs(end - start))
-        return length / fma(motion, SWING * z[at.TOLERANCE], fma(abs(start), LAST_PLACE, TINY))
+        return length / fma(motion, z[at.TOLERANCE], fma(abs(start), LAST_PLACE, TINY))
 
     def _discount_rounding(
         self, z: Any, clock: Any, stages: Any, point: Any, noise: Any, lanes: Value, poison: Value
@@ -72,6 +70,9 @@ class ErrorEstimator:
             weight = self._weight(z, clock, i, point[k], rates)
             every = _added(every, beyond, weight)
             moving = _added(moving, beyond, where(abs(rates[0]) <= AT_REST * abs(rates[-1]), 0.0, weight))
+        # Where rounding alone would have failed a step, it will again, now and then, for as long as the mode lasts.
+        noisy = lanes & (z[at.ERROR] > 1.0) & (self.method.error(every) < self.easy)
+        noise[Rounding.CAREFUL] = where(noisy, at.NOISY, noise[Rounding.CAREFUL])
         for row, squares in ((at.ERROR, every), (at.MOVING_ERROR, moving)):
             z[row] = where(lanes, self.method.error(squares) + poison, z[row])
 

@@ -9,6 +9,7 @@ from math import comb, inf, nan, sqrt
 from typing import TYPE_CHECKING, Any
 
 from saltus.codegen import primitives
+from saltus.codegen.calculus import TINY
 from saltus.codegen.lanes import Value, dots, floor, fma, maximum, minimum, where
 from saltus.codegen.tracing import if_any, over_lanes, scratch, while_any
 from saltus.kernel import state as at
@@ -31,6 +32,8 @@ MOST_INTERVALS = 1e7
 RESOLUTION = 1e-2
 # An interval that is a small part of an output's whole range is still judged by this share of that range.
 RANGE_SHARE = 1e-3
+# The quintic's slope is this many times less sure near the ends of an interval, and so is a peak there.
+AT_AN_END = 8.0
 # A switch is leapt over if rounding and the interpolant's error place it to within this share of the step.
 LONGEST_LEAP = 1e-5
 
@@ -154,6 +157,10 @@ class ExtremeFinder:
         spread = maximum(*b) - minimum(*b)
         fine = fma(z[at.TOLERANCE], maximum(RANGE_SHARE * (highest - lowest), spread), samples[self._uncertainty])
         fine = where(fine < inf, fine, fma(z[at.TOLERANCE], spread, samples[self._uncertainty]))
+        # The terms that estimate the error can both be small by chance, so it is extrapolated from the fourth too.
+        (fourth,) = dots([(_chebyshev(4)[1:], [item - values[0] for item in values[1:]])])
+        error = fma(fourth, 8.0 * fourth / (spread + TINY), margin)
+        high, low = maximum(high, fma(error, 4.0, maximum(*b[1:5]))), minimum(low, fma(error, -4.0, minimum(*b[1:5])))
         beyond = ((high - fine > highest) | (low + fine < lowest)) & (spread > fine) & _is_searching(z, walk)
         # An output that has a value in only part of the interval ends somewhere in it.
         partly = (margin < inf) ^ True
@@ -164,7 +171,8 @@ class ExtremeFinder:
             rising = [b[k + 1] > b[k] for k in range(5)]
             turns = sum(where(rising[k] ^ rising[k + 1], 1.0, 0.0) for k in range(4))
             # The quintic's error counts squared in the value at its peak.
-            vague = (turns > 1.0) | (margin * (margin / spread) > 2.0 * fine)
+            doubt = error * where(minimum(abs(b[1] - b[0]), abs(b[5] - b[4])) < 0.05 * spread, AT_AN_END, 1.0)
+            vague = (turns > 1.0) | (doubt * (doubt / spread) > 2.0 * fine)
             walk[FAILED] = where(beyond & vague, 1.0, walk[FAILED])
             way = where(rising[0], 1.0, -1.0)
             p = powers((way * b[0], way * b[1], way * b[2], way * b[3], way * b[4], way * b[5]))

@@ -7,9 +7,10 @@ from typing import Any
 from saltus.codegen.lanes import Value, dots, fma, maximum, minimum, where
 from saltus.codegen.tracing import if_any, over_lanes, scratch
 from saltus.kernel import state as at
-from saltus.kernel.job import SAFETY
+from saltus.kernel.job import REMEASURE, SAFETY
 from saltus.kernel.polynomial import Quintic
 from saltus.kernel.tasks.aiming import OTHER_END, ROWS, WAY, Aimer
+from saltus.kernel.tasks.resolution import LEAST_ROOM
 from saltus.kernel.tasks.rounding import POLE_WIDTH, Rounding
 
 # A guard is resolved once its polynomial's error estimate is this share of its value and its variation over the step.
@@ -20,12 +21,10 @@ AT_TWO = (-1, 10, -40, 80, -80, 32)
 # A resolved guard strays at most about twice as far from its start as its spread samples do. At this many times
 # that distance from zero, it needs no polynomial.
 FAR = 3.0
-# A guard that comes within this many bands of zero has its band measured again, as its terms may have shrunk.
-REMEASURE = 2.0**20
 
 
 class GuardTracer:
-    """Phases get `own`, which is the lane from the guard's slot on, and so has its entry of each block in first place."""
+    """Phases get `own`, the lane from the guard's slot on, which has its entry of each block in first place."""
 
     def __init__(self, rounding: Rounding) -> None:
         self.flow, self.rows, self.method = rounding.flow, rounding.flow.rows, rounding.flow.method
@@ -64,6 +63,11 @@ class GuardTracer:
             trace[at.VERDICT] = verdict = where(resolved, where(far | clear, at.CLEAR, at.DOUBTFUL), at.ROUGH)
             trace[at.NEXT_SIDE] = where(far, side, next_side)
             z[at.ATTENTION] += verdict
+
+            # An arrival must not leap over a dip that lies just beyond the step.
+            slope, bend = 5.0 * (b[5] - b[4]), 10.0 * (b[5] - 2.0 * b[4] + b[3])
+            dips = (b[5] * slope < 0.0) & (slope * slope > b[5] * bend) & (far ^ True)
+            z[at.ROOM] = where(dips, minimum(maximum(abs(slope / bend), LEAST_ROOM), z[at.ROOM]), z[at.ROOM])
 
             (ahead,) = dots([(AT_TWO, b)])
             end = where(far, 0.0, where(resolved, b[5], 0.0))

@@ -62,6 +62,10 @@ class Examiner:
         for k, i in enumerate(self.moving):
             change = (z[self.rows.rates + i] + stage[k]) * (0.5 * shift)
             z[at.STATE + i] += where(shift == 0.0, 0.0, change)
+            blur = z[self.rows.blur + i]  # which a state has left behind once it has moved well beyond it
+            z[self.rows.blur + i] = where(
+                abs(stage[k]) * maximum(z[at.ELAPSED] * z[at.STEP], z[at.LENGTH]) > SAFETY * blur, 0.0, blur
+            )
         z[at.ORIGIN], z[at.ELAPSED] = fma(z[at.ELAPSED], z[at.STEP], shift) + z[at.ORIGIN], 0.0
 
     def _grow_scales(self, z: Any) -> None:
@@ -88,21 +92,21 @@ class Examiner:
 
     def _polish(self, z: Any) -> None:
         """Newton's method on the first guard within reach. SHIFT keeps what is left to go, if that is too far."""
-        z[at.AIM], shift = self._choose_aim(z)
+        z[at.AIM], shift, at_zero = self._choose_aim(z)
         linear = abs(shift) <= LINEAR * z[at.LENGTH]
-        z[at.SHIFT], left = (left := where(linear, 0.0, where(shift < inf, shift, 0.0))), abs(left)
+        shift = where(linear, shift, where(at_zero, 0.0, shift))
+        z[at.SHIFT] = where(linear, 0.0, where(shift < inf, shift, 0.0))
         shift = where(linear, shift, 0.0)
         z[at.ORIGIN] += shift
         for i in self.moving:
             z[at.STATE + i] += where(linear, shift * z[self.rows.rates + i], 0.0)
         for slot in self.slots:
             z[self.rows.values + slot] = fma(shift, self._trace(z, slot)[at.RATE], z[self.rows.values + slot])
-        unsettled = where(left <= SAFETY * z[at.TOLERANCE] * z[at.LENGTH], left + left, 0.0)
-        self._blur(z, fma(_span(z), ROUNDING, fma(abs(shift), BENDING, unsettled)))
+        self._blur(z, fma(_span(z), ROUNDING / 8.0, abs(shift) * BENDING))
 
-    def _choose_aim(self, z: Any) -> tuple[Value, Value]:
-        """The slot of the first guard that is closing within reach, and the time to its zero."""
-        rows, aim, shift = self.rows, z[at.AIM], inf
+    def _choose_aim(self, z: Any) -> tuple[Value, Value, Value]:
+        """The first guard that is closing within reach, the time to its zero, and whether only rounding is left."""
+        rows, aim, shift, excess = self.rows, z[at.AIM], inf, inf
         # A polynomial that passed its test by chance can miss by more than the reach, so the aim is sought further.
         near, far = 2.0 * z[at.REACH] * z[at.LENGTH], 2.0 * maximum(z[at.REACH], LONGEST_REACH) * z[at.LENGTH]
         for slot in self.slots:
@@ -115,23 +119,21 @@ class Examiner:
                 z[rows.sides + slot] = where(undone, -1.0, side)
             first = closing & (-far < wait) & (wait < minimum(where(aimed, far, near), shift))
             shift, aim = where(first, wait, shift), where(first, float(slot), aim)
-        return aim, shift
+            excess = where(first, fma(abs(z[rows.values + slot]), SAFETY, -trace[at.RESTING_BAND]), excess)
+        return aim, shift, excess <= 0.0
 
     def _blur(self, z: Any, time: Value) -> None:
-        """What moves in the time by which the arrival is uncertain still counts as zero after a reset has stopped it."""
+        """What moves within the arrival's uncertainty still counts as zero after a reset has stopped it."""
         for i in self.moving:
-            speed, old = abs(z[self.rows.rates + i]), z[self.rows.blur + i]
-            kept = where(speed * z[at.LENGTH] > SAFETY * old, 0.0, old)
-            z[self.rows.blur + i] = maximum(where(speed < inf, speed * time, 0.0), kept)
+            speed = abs(z[self.rows.rates + i])
+            z[self.rows.blur + i] = maximum(where(speed < inf, speed * time, 0.0), z[self.rows.blur + i])
         for slot in self.slots:
             trace = self._trace(z, slot)
-            # The steps' band still holds, and takes in a guard just outside it that is the aim or lies past zero.
-            size = abs(value := z[self.rows.values + slot])
+            # A guard in the steps' band stays at zero, as does one just outside it that is the aim or lies past zero.
+            size, band = abs(value := z[self.rows.values + slot]), z[self.rows.bands + slot]
             taken = (z[self.rows.sides + slot] * value <= 0.0) | (z[at.AIM] == float(slot))
-            kept = where(taken & (size <= SAFETY * z[self.rows.bands + slot]), size + size, 0.0)
-            trace[at.RESTING_BAND] = maximum(
-                kept, z[self.rows.bands + slot], fma(abs(trace[at.RATE]), time, trace[at.RESTING_BAND])
-            )
+            kept = where(size <= where(taken, SAFETY * band, band), size + size, 0.0)
+            trace[at.RESTING_BAND] = maximum(kept, fma(abs(trace[at.RATE]), time, trace[at.RESTING_BAND]))
 
     def _place_guards(self, z: Any) -> None:
         """Each guard's band, and its heading: its sign, or at zero the way that it clearly moves, if it does."""

@@ -6,7 +6,7 @@ Each argument is made of primitives that pass their own tests, so its polynomial
 from typing import Any, NamedTuple
 
 from saltus.codegen import primitives
-from saltus.codegen.lanes import Value, maximum, minimum, where
+from saltus.codegen.lanes import Value, maximum, minimum, sqrt, where
 from saltus.codegen.tracing import if_any, over_lanes
 from saltus.kernel import state as at
 from saltus.kernel.polynomial import Quintic
@@ -25,6 +25,8 @@ RISE = 2.0
 SAFETY = 4.0
 # A method's spread samples cover this share of the step.
 COVERED = 0.75
+# At a singular point itself there is no room, and an event must still be reached.
+LEAST_ROOM = 1e-9
 
 
 class Hull(NamedTuple):
@@ -63,6 +65,13 @@ def hides(kind: str, argument: Hull, rounding: Value, exponent: Value) -> Value:
         ends = maximum(abs(b[0]), abs(b[5]))
         narrow = (exponent > primitives.HIGHEST_PLAIN_POWER) & (exponent * (maximum(-low, high) - ends) > RISE * ends)
     return narrow & (change > rounding)
+
+
+def room_at_end(b: Quintic) -> Value:
+    """The share of a step in which a quantity could change by its own size, about the step's end."""
+    size, slope, bend = abs(b[5]), 5.0 * abs(b[5] - b[4]), 10.0 * abs(b[5] - 2.0 * b[4] + b[3])
+    room = size / (slope + sqrt(size * bend))
+    return where(room < 1.0, maximum(room, LEAST_ROOM), 1.0)
 
 
 def _passes_briskly(b: Quintic, change: Value) -> Value:
@@ -108,16 +117,19 @@ class Resolver:
         def look_closer() -> None:
             for k, value in enumerate(self.code.arguments(*flow.here(z, clock[START]))):
                 stages[first + k] = value
-            unresolved = across = plain & False
+            unresolved, across, room = plain & False, plain & False, z[at.ROOM]
             for k, (kind, exponent) in enumerate(zip(self.code.KINDS, self._exponents(z), strict=True)):
                 values = flow.across(stages, first + k)
                 argument = hull(self.method.polynomial(values), self.method.misfit(values))
                 unresolved |= hides(kind, argument, self.rounding.of(noise, first + k), exponent)
+                if kind in (primitives.POLE, primitives.ROOT):
+                    room = minimum(room_at_end(argument.b), room)
                 if kind == primitives.POLE:
                     across |= (values[0] > 0.0) ^ (values[-1] > 0.0)
             unresolved &= plain ^ True
             z[at.UNRESOLVED] = flag = where(unresolved, 1.0, 0.0)
             z[at.POLE] = where(across & (plain ^ True) & (z[at.POLE] == 0.0), at.ACROSS_POLE, z[at.POLE])
+            z[at.ROOM] = where(plain, z[at.ROOM], room)
             z[at.ATTENTION] += flag
 
         if_any(plain ^ True, look_closer)

@@ -50,7 +50,8 @@ class Rounding:
 
     def stay_careful(self, z: Any, noise: Any) -> None:
         """The bands of a step that is tried again were measured over too long a time."""
-        z[at.CAREFUL] = where(z[at.ATTENTION] != 0.0, maximum(z[at.CAREFUL], noise[self.CAREFUL]), z[at.CAREFUL])
+        stays = (z[at.ATTENTION] != 0.0) | (noise[self.CAREFUL] == at.NOISY)
+        z[at.CAREFUL] = where(stays, maximum(z[at.CAREFUL], noise[self.CAREFUL]), z[at.CAREFUL])
 
     def _measure_if_careful(self, z: Any, clock: Any, noise: Any) -> None:
         careful = z[at.CAREFUL] > 0.0

@@ -53,7 +53,7 @@ class Stepper:
         to_stop = (z[at.STOP] - z[at.ORIGIN]) / step
         goal = minimum((floor(elapsed / size) + 1.0) * size, to_stop, z[at.LIMIT])
         z[at.NEXT_ELAPSED], z[at.STOPS], z[at.LIMIT] = goal, where(goal >= to_stop, 1.0, 0.0), inf
-        z[at.OWN_REACH] = z[at.REACH]
+        z[at.OWN_REACH], z[at.ROOM] = z[at.REACH], 1.0
         clock[START], clock[DURATION] = fma(elapsed, step, z[at.ORIGIN]), (goal - elapsed) * step
         guards = range(self.rows.values, self.rows.values + self.flow.code.GUARDS)
         for place, row in enumerate([*(self.rows.rates + i for i in self.moving), *guards]):
