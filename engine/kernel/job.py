@@ -16,6 +16,8 @@ from saltus.kernel.state import NOTE_BLOCKS, ROW_BLOCKS, record
 SAFETY = 16.0
 # A guard that comes within this many bands of zero has its band measured again, as its terms may have shrunk.
 REMEASURE = 2.0**20
+# A state starts from rest if its rate at a step's start is less than this share of that at the end.
+AT_REST = 1e-6
 # This many firings with no time passing are accumulation; twice as many end the member, whatever its zeno modes.
 MOST_FIRINGS = 1000
 # Newton's method squares an event's error in each arrival, unless the guard is grazing.

@@ -97,6 +97,7 @@ SCHEMA += [
     Field("state", float, CARRIED, "the model's states, and then those that the kernel adds", "states"),
     Field("rates", float, CARRIED, "their rates", "states"),
     Field("blur", float, CARRIED, "how far off each may be, as the time of an instant is rounded", "states"),
+    Field("floors", float, CARRIED, "the error that each is allowed in any step, while it starts from rest", "states"),
     Field("values", float, CARRIED, "the guards' values", "guards"),
     Field("sides", float, CARRIED, "the sign that each had when it was last outside its band, or 0", "guards"),
     Field("bands", float, CARRIED, "how near to zero each counts as zero", "guards"),

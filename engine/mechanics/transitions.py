@@ -142,7 +142,7 @@ class Transitions:
         adrift, near = [], []
         for row in self.rows:
             own = self.limits_of[row]
-            errors = {row.velocity: own.still} | ({} if row.gap is None else {row.gap: own.adrift})
+            errors = {row.velocity: own.still / 32} | ({} if row.gap is None else {row.gap: own.adrift})
             adrift += [self.above(abs(error), 0 if error in self._states() else most) for error, most in errors.items()]
             error, most = (row.velocity, own.creep) if row.gap is None else (row.gap, own.slack)
             near += [~self.above(abs(error), most)]

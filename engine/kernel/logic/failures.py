@@ -3,15 +3,15 @@
 from math import inf
 
 from saltus.kernel import state as at
-from saltus.kernel.job import NONE, STEP_TASK, Job
+from saltus.kernel.job import AT_REST, NONE, STEP_TASK, Job
 from saltus.kernel.logic.common import now, task_of
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 
 # No step is shorter than 16 units in the last place of the time, or than floats can express.
 TIME_FLOOR, SMALLEST = 2.0**-48, 1e-290
-# A state that starts from rest as a high power of time has the same relative error in every step, however short. The
-# step is cut by 4, 16, 64 and 256, and its error is then nothing beside the motion to come.
-RUN_UP = 4
+# A state that starts from rest as a high power of time has the same relative error in every step, however short. So it
+# is judged by this share of its coming motion. Failing that, the step is cut by 4, 16, 64 and 256, and then taken.
+FLOOR, RUN_UP = 1e-3, 4
 # After this many failures from one point, the step is far too long, and each further cut is deeper than the last.
 PATIENCE, DEEPEST_CUT = 8, 40
 # A guard that leaves zero as a high power of time looks the same in every step too, and is trusted after this many.
@@ -45,6 +45,8 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
     if me.failures == 1 and only_error and z[at.CAREFUL] == 1.0:  # it may have been rounding alone
         return task_of(me.mode, STEP_TASK)
     me.run_up = me.run_up + 1 if only_error and z[at.MOVING_ERROR] <= 1.0 < z[at.ERROR] else 0
+    if me.run_up == 1:
+        _set_floors(z, job)
     if me.failures > 1:
         z[at.CAREFUL] = max(z[at.CAREFUL], 1.0)
     # A halving divides the error by 2 to the order, so a larger error takes two. Beyond that the law no longer holds.
@@ -56,6 +58,16 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
     while z[at.SIZE] >= longest:
         z[at.SIZE] *= 0.5
     return task_of(me.mode, STEP_TASK)
+
+
+@rare
+def _set_floors(z: Lane, job: Job) -> None:
+    """A step that suits all else shows how far the states that start from rest are about to move."""
+    plan = job.plan
+    for i in range(plan.states):
+        moved = abs(z[plan.next_state + i] - z[at.STATE + i])
+        if abs(z[plan.rates + i]) <= AT_REST * abs(z[plan.next_rates + i]):
+            z[plan.floors + i] = FLOOR * z[at.TOLERANCE] * moved
 
 
 @logic

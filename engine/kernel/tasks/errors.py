@@ -7,13 +7,12 @@ from saltus.codegen.calculus import TINY
 from saltus.codegen.lanes import Value, floor, fma, maximum, minimum, where
 from saltus.codegen.tracing import if_any
 from saltus.kernel import state as at
+from saltus.kernel.job import AT_REST, SAFETY
 from saltus.kernel.tasks.flow import DURATION
 from saltus.kernel.tasks.rounding import Rounding
 
 # Storing a state rounds it by this share, so a smaller error would be lost.
 LAST_PLACE = 2.0**-52
-# A state starts from rest if its rate at the step's start is less than this share of that at the end.
-AT_REST = 1e-6
 
 
 class ErrorEstimator:
@@ -64,8 +63,18 @@ class ErrorEstimator:
         self, z: Any, clock: Any, stages: Any, point: Any, noise: Any, lanes: Value, poison: Value
     ) -> None:
         every, moving = self._nothing(), self._nothing()
+        inherited = self.rounding.inherited(z, point[len(self.flow.moving) :], noise)
         for k, i in enumerate(self.flow.moving):
-            rates, rounding = self.flow.across(stages, k), self.rounding.of(noise, k)
+            rates = self.flow.across(stages, k)
+            # A state that is zero by a symmetry, as many derivatives are, moves only by the errors of the others.
+            largest = maximum(*map(abs, self.method.spread(rates)))
+            idle = where(largest < SAFETY * inherited[k], SAFETY * inherited[k], 0.0)
+            rounding = self.rounding.of(noise, k) + idle
+            least, moved = z[self.rows.floors + i], abs(point[k] - z[at.STATE + i])
+            z[self.rows.floors + i] = where(
+                lanes & (z[at.ERROR] <= 1.0) & (moved * z[at.TOLERANCE] > least), 0.0, least
+            )
+            rounding += least / clock[DURATION]
             beyond = [maximum(0.0, abs(estimate) - rounding) for estimate in self.method.estimates(rates)]
             weight = self._weight(z, clock, i, point[k], rates)
             every = _added(every, beyond, weight)

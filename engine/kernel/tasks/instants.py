@@ -42,6 +42,7 @@ class Examiner:
     def examine(self, z: Any) -> None:
         """Everything that the logic needs to know on entering the mode."""
         self._inspect(z, self.code.inspect)
+        over_lanes(self._clear_floors, z)
         over_lanes(self._place_guards, z)
 
     def _inspect(self, z: Any, function: Any) -> None:
@@ -67,6 +68,10 @@ class Examiner:
                 abs(stage[k]) * maximum(z[at.ELAPSED] * z[at.STEP], z[at.LENGTH]) > SAFETY * blur, 0.0, blur
             )
         z[at.ORIGIN], z[at.ELAPSED] = fma(z[at.ELAPSED], z[at.STEP], shift) + z[at.ORIGIN], 0.0
+
+    def _clear_floors(self, z: Any) -> None:
+        for i in self.moving:
+            z[self.rows.floors + i] = 0.0
 
     def _grow_scales(self, z: Any) -> None:
         found = self.code.scales(*self.flow.here(z, z[at.ORIGIN]))

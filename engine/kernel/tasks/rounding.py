@@ -48,6 +48,16 @@ class Rounding:
         size = noise[self.SIZES + place]
         return where((noise[self.CAREFUL] > 0.0) & (size < inf), ROUNDING * size, 0.0)
 
+    def inherited(self, z: Any, time: Any, noise: Any) -> list[Value]:
+        """The error that each rate has from the states at the step's end, which is at `time`."""
+        flow, ends = self.flow, z[self.rows.next_state :]
+        of_states, found = scratch(z, flow.layout.states), scratch(z, self._states)
+        for i in range(flow.layout.states):
+            error = z[at.TOLERANCE] * abs(ends[i] - z[at.STATE + i])
+            of_states[i] = fma(error, 1.0 / ROUNDING, noise[self._states + i])
+        over_lanes(self._store_sizes, z, ends, time, of_states, found)
+        return [where(found[k] < inf, ROUNDING * found[k], 0.0) for k in range(len(flow.moving))]
+
     def stay_careful(self, z: Any, noise: Any) -> None:
         """The bands of a step that is tried again were measured over too long a time."""
         stays = (z[at.ATTENTION] != 0.0) | (noise[self.CAREFUL] == at.NOISY)
@@ -75,15 +85,19 @@ class Rounding:
         if_any(careful, work)
 
     def _propagate(self, z: Any, clock: Any, noise: Any) -> None:
-        found = self.flow.code.sizes(*self.flow.here(z, clock[START]), noise[self._states :])
-        for place, value in enumerate(found, self.SIZES):
-            noise[place] = value
+        found = noise[self.SIZES :]
+        over_lanes(self._store_sizes, z, z[at.STATE :], clock[START:], noise[self._states :], found)
         # A flow that is a polynomial allows a step far longer than the run so far, whose rounding lies far ahead.
         elapsed = clock[START] - z[at.START_TIME]
         span = where(elapsed > 0.0, minimum(elapsed, clock[DURATION]), clock[DURATION])
         for k, i in enumerate(self.flow.moving):
             faint = (abs(z[self.rows.rates + i]) <= FAINT * found[k]) & (found[k] < inf)
             noise[self._states + i] = fma(where(faint, found[k], 0.0), span, abs(z[at.STATE + i]))
+
+    def _store_sizes(self, z: Any, state: Any, time: Any, of_states: Any, out: Any) -> None:
+        sizes = self.flow.code.sizes(time[0], state, z[self.rows.parameters :], z[self.rows.hoisted :], of_states)
+        for place, value in enumerate(sizes):
+            out[place] = value
 
     def _band(self, own: Any, rounding: Value) -> Value:
         """A guard that rests just past zero stays in its band, as long as it drifts no faster than rounding."""
