@@ -11,8 +11,7 @@ import numpy as np
 from saltus.description.names import STATUSES
 from saltus.kernel.state import NOTE_BLOCKS, ROW_BLOCKS, record
 
-# A step's polynomial is trusted to this many times its error estimate, which is about a quarter of the error of a
-# polynomial one degree lower.
+# A step's polynomial is trusted to this many times its error estimate.
 SAFETY = 16.0
 # A guard that comes within this many bands of zero has its band measured again, as its terms may have shrunk.
 REMEASURE = 2.0**20

@@ -150,7 +150,7 @@ class Transitions:
         for i in self.sliding:
             # Settling can turn a very slow slide round, and a guard that starts beyond zero would never fire.
             slide, reset = self._slide(i)
-            turned = self.above(-ROUNDING * self.motion.slip_size(i), slide)
+            turned = self.above(-ROUNDING * (self.motion.slip_size(i) + self.limits[i].noise), slide)
             yield self.change(STICK, i, STICK, when=turned, reset=reset)
 
     def _slide(self, index: int) -> tuple[sp.Expr, Reset]:

@@ -11,7 +11,7 @@ from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 TIME_FLOOR, SMALLEST = 2.0**-48, 1e-290
 # A state that starts from rest as a high power of time has the same relative error in every step, however short. So it
 # is judged by this share of its coming motion. Failing that, the step is cut by 4, 16, 64 and 256, and then taken.
-FLOOR, RUN_UP = 1e-3, 4
+FLOOR, RUN_UP = 1e-4, 4
 # After this many failures from one point, the step is far too long, and each further cut is deeper than the last.
 PATIENCE, DEEPEST_CUT = 8, 40
 # A guard that leaves zero as a high power of time looks the same in every step too, and is trusted after this many.
@@ -65,9 +65,10 @@ def _set_floors(z: Lane, job: Job) -> None:
     """A step that suits all else shows how far the states that start from rest are about to move."""
     plan = job.plan
     for i in range(plan.states):
-        moved = abs(z[plan.next_state + i] - z[at.STATE + i])
+        moved, size = abs(z[plan.next_state + i] - z[at.STATE + i]), abs(z[at.STATE + i])
         if abs(z[plan.rates + i]) <= AT_REST * abs(z[plan.next_rates + i]):
-            z[plan.floors + i] = FLOOR * z[at.TOLERANCE] * moved
+            # One that has a size of its own may grow in proportion to that, and so may its error.
+            z[plan.floors + i] = FLOOR * z[at.TOLERANCE] * (min(moved, size) if size > AT_REST * moved else moved)
 
 
 @logic

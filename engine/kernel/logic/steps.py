@@ -37,7 +37,7 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     elif (z[at.UNRESOLVED] != 0.0 or (at_floor and not accurate)) and is_crawling(z, me):
         return finish(z, me, notes, job, ZENO)
 
-    if earliest < 1.0 - z[at.OWN_REACH] * z[at.ROOM]:
+    if earliest < 1.0 - z[at.OWN_REACH] * z[at.ROOM] and not (at_floor and earliest > 0.0):
         if start + earliest * length > start:
             z[at.LIMIT] = start + earliest * length
             return task_of(me.mode, STEP_TASK)

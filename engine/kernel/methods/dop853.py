@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from saltus.codegen.lanes import Value, dots, fma, sqrt
+from saltus.codegen.lanes import Value, dots, fma, maximum, sqrt
 from saltus.kernel.methods import dop853_tableau as tableau
 from saltus.kernel.methods.method import Method, Stage
 from saltus.kernel.polynomial import Quintic
@@ -42,11 +42,10 @@ class Dop853(Method):
         inner = [values[0] + change for change in dots([(weights, _changes(values)) for weights in tableau.BERNSTEIN])]
         return values[0], inner[0], inner[1], inner[2], inner[3], values[END]
 
-    def misfit(self, values: Sequence[Value]) -> Value:
-        # Both are small for a smooth quantity, and hardly ever both for one that the step does not resolve.
+    def misfit(self, values: Sequence[Value], rounding: Value) -> Value:
         changes = _changes(values)
-        fifth, sixth = dots([(formula[SAMPLED[0] :], changes) for formula in _ESTIMATES[1:3]])
-        return abs(fifth) + abs(sixth)
+        fifth, sixth, seventh = dots([(formula[SAMPLED[0] :], changes) for formula in _ESTIMATES[1:]])
+        return fma(maximum(0.0, fma(rounding, -0.25, abs(sixth) + abs(seventh))), 30.0, abs(fifth))
 
     def spread(self, values: Sequence[Value]) -> list[Value]:
         return [values[stage] for stage in SPREAD]

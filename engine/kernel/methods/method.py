@@ -47,8 +47,8 @@ class Method(ABC):
         """A quantity's Bernstein coefficients over the step."""
 
     @abstractmethod
-    def misfit(self, values: Sequence[Value]) -> Value:
-        """An estimate of that polynomial's error."""
+    def misfit(self, values: Sequence[Value], rounding: Value) -> Value:
+        """An estimate of that polynomial's error, which is less than 16 times this. It does not magnify `rounding`."""
 
     @abstractmethod
     def spread(self, values: Sequence[Value]) -> list[Value]:

@@ -13,6 +13,7 @@ from saltus.kernel.tasks.rounding import Rounding
 
 # Storing a state rounds it by this share, so a smaller error would be lost.
 LAST_PLACE = 2.0**-52
+HIGHEST_POWER = 13.0
 
 
 class ErrorEstimator:
@@ -78,7 +79,10 @@ class ErrorEstimator:
             beyond = [maximum(0.0, abs(estimate) - rounding) for estimate in self.method.estimates(rates)]
             weight = self._weight(z, clock, i, point[k], rates)
             every = _added(every, beyond, weight)
-            moving = _added(moving, beyond, where(abs(rates[0]) <= AT_REST * abs(rates[-1]), 0.0, weight))
+            # A step that is far too long also leaves a state's first rate far behind, but not as a power of time does.
+            power = rates[-1] * clock[DURATION] / (point[k] - z[at.STATE + i])
+            from_rest = (abs(rates[0]) <= AT_REST * abs(rates[-1])) & (power > 1.0) & (power < HIGHEST_POWER)
+            moving = _added(moving, beyond, where(from_rest, 0.0, weight))
         # Where rounding alone would have failed a step, it will again, now and then, for as long as the mode lasts.
         noisy = lanes & (z[at.ERROR] > 1.0) & (self.method.error(every) < self.easy)
         noise[Rounding.CAREFUL] = where(noisy, at.NOISY, noise[Rounding.CAREFUL])

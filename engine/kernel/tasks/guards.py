@@ -45,7 +45,7 @@ class GuardTracer:
         self, directed: bool, poles: bool, z: Any, own: Any, stages: Any, trace: Any, zero: Any, noise: Any
     ) -> None:
         values, side, band = self.flow.across(stages, 0), own[self.rows.sides], own[self.rows.bands]
-        start, estimate = values[0], self.method.misfit(values)
+        start, estimate = values[0], self.method.misfit(values, band)
         moved = maximum(*(abs(value - start) for value in self.method.spread(values)))
         resolved, margin = estimate <= fma(abs(start) + moved, RESOLUTION, band), SAFETY * estimate
         far = resolved & (side * start > fma(moved, FAR, margin))

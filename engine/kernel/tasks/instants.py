@@ -107,21 +107,22 @@ class Examiner:
             z[at.STATE + i] += where(linear, shift * z[self.rows.rates + i], 0.0)
         for slot in self.slots:
             z[self.rows.values + slot] = fma(shift, self._trace(z, slot)[at.RATE], z[self.rows.values + slot])
+        for slot in range(self.code.DIRECTED):  # on the way here it may have risen through zero, or undone that
+            trace, value = self._trace(z, slot), z[self.rows.values + slot]
+            rate, band = trace[at.RATE], trace[at.RESTING_BAND]
+            rising = (rate > band * z[at.URGENCY]) & (abs(value) < rate * _farthest(z)) & (z[at.AIM] != float(slot))
+            z[self.rows.sides + slot] = where(rising, where(value > band, 1.0, -1.0), z[self.rows.sides + slot])
         self._blur(z, fma(_span(z), ROUNDING / 8.0, abs(shift) * BENDING))
 
     def _choose_aim(self, z: Any) -> tuple[Value, Value, Value]:
         """The first guard that is closing within reach, the time to its zero, and whether only rounding is left."""
         rows, aim, shift, excess = self.rows, z[at.AIM], inf, inf
-        # A polynomial that passed its test by chance can miss by more than the reach, so the aim is sought further.
-        near, far = 2.0 * z[at.REACH] * z[at.LENGTH], 2.0 * maximum(z[at.REACH], LONGEST_REACH) * z[at.LENGTH]
+        near, far = 2.0 * z[at.REACH] * z[at.LENGTH], _farthest(z)
         for slot in self.slots:
             side, trace = z[rows.sides + slot], self._trace(z, slot)
             rate, aimed = trace[at.RATE], z[at.AIM] == float(slot)
             wait = -z[rows.values + slot] / rate
             closing = (side > 0.0) & (rate < 0.0) if slot < self.code.DIRECTED else side * rate < 0.0
-            if slot < self.code.DIRECTED:  # the way back from the step's end may have undone its rise through zero
-                undone = (rate > trace[at.RESTING_BAND] * z[at.URGENCY]) & (abs(wait) < far) & (aimed ^ True)
-                z[rows.sides + slot] = where(undone, -1.0, side)
             first = closing & (-far < wait) & (wait < minimum(where(aimed, far, near), shift))
             shift, aim = where(first, wait, shift), where(first, float(slot), aim)
             excess = where(first, fma(abs(z[rows.values + slot]), SAFETY, -trace[at.RESTING_BAND]), excess)
@@ -152,6 +153,11 @@ class Examiner:
             turned = where(heading == z[self.rows.sides + slot], at.AWAY, at.TURNED)
             nearness = where(abs(value) <= SAFETY * band, at.NEARLY, turned)
             trace[at.BAND], trace[at.NEARNESS] = band, where(abs(value) <= band, at.AT_ZERO, nearness)
+
+
+def _farthest(z: Any) -> Value:
+    """How far an aim is sought. A polynomial that passed its test by chance can miss by more than the reach."""
+    return 2.0 * maximum(z[at.REACH], LONGEST_REACH) * z[at.LENGTH]
 
 
 def _window(z: Any) -> Value:

@@ -57,10 +57,10 @@ def hides(kind: str, argument: Hull, rounding: Value, exponent: Value) -> Value:
     elif kind == primitives.POLE:
         narrow = (change > (RATIO - 1.0) * distance) & (_passes_briskly(b, change) ^ True)
     elif kind == primitives.ROOT:
-        # A root is bounded, and hides nothing if its argument is least at an end.
+        # A root is bounded, so a stretch may begin or end where its argument is zero.
         least = minimum(b[0], b[5])
         dips = (minimum(*b[1:5]) + margin + rounding < 0.5 * least) | (margin > 0.25 * high)
-        narrow = (high > RATIO * low) & dips & (least >= -rounding)
+        narrow = (high > RATIO * low) & (dips | (least > rounding)) & (least >= -rounding)
     else:
         ends = maximum(abs(b[0]), abs(b[5]))
         narrow = (exponent > primitives.HIGHEST_PLAIN_POWER) & (exponent * (maximum(-low, high) - ends) > RISE * ends)
@@ -120,8 +120,9 @@ class Resolver:
             unresolved, across, room = plain & False, plain & False, z[at.ROOM]
             for k, (kind, exponent) in enumerate(zip(self.code.KINDS, self._exponents(z), strict=True)):
                 values = flow.across(stages, first + k)
-                argument = hull(self.method.polynomial(values), self.method.misfit(values))
-                unresolved |= hides(kind, argument, self.rounding.of(noise, first + k), exponent)
+                rounding = self.rounding.of(noise, first + k)
+                argument = hull(self.method.polynomial(values), self.method.misfit(values, rounding))
+                unresolved |= hides(kind, argument, rounding, exponent)
                 if kind in (primitives.POLE, primitives.ROOT):
                     room = minimum(room_at_end(argument.b), room)
                 if kind == primitives.POLE:
