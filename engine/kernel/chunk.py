@@ -69,7 +69,7 @@ class Chunk:
         watching: bool = True,
     ) -> None:
         layout, rows, (modes, events) = program.layout, program.layout.rows, program.tables
-        system, shown = program.system, len(program.model.states)
+        system, shown = program.system, layout.shown
         row_of = {" step": state.STEP} | {name: rows.parameters + i for i, name in enumerate(system.parameters)}
         values = {**values, **{name: values[setting] for name, setting in system.settings.items()}}
         drawn = {source.parameter for source in orders.sources}
@@ -139,7 +139,7 @@ class Chunk:
             **vars(orders),
             **places_in_heap,
             **{name: block.start for name, block in self.note_blocks.items()},
-            **{"shown": shown, "switches": len(switches.phases), "order": program.method.order, "watching": watching},
+            **{"switches": len(switches.phases), "order": program.method.order, "watching": watching},
             **{"saved_row_count": len(self.saved_rows), "note_count": self.notes},
             **{"pausing": pausing, "resuming": resumed is not None},
             "cause": state.STATE + system.states.index(switches.cause) if switches.cause else at.NONE,

@@ -43,6 +43,7 @@ class Program:
         self.events = [event for events in system.events.values() for event in events]
         self.layout = Layout(
             states=len(system.states),
+            shown=len(model.states),
             guards=max(len(system.guards(mode)) for mode in system.modes),
             outputs=len(outputs),
             parameters=len(system.parameters),

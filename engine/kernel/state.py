@@ -97,7 +97,10 @@ SCHEMA += [
     Field("state", float, CARRIED, "the model's states, and then those that the kernel adds", "states"),
     Field("rates", float, CARRIED, "their rates", "states"),
     Field("blur", float, CARRIED, "how far off each may be, as the time of an instant is rounded", "states"),
-    Field("floors", float, CARRIED, "the error that each is allowed in any step, while it starts from rest", "states"),
+    # A state that starts from rest has instead, as a negative number, a share of the motion that lies ahead of it.
+    Field(
+        "swings", float, CARRIED, "the most that each of the model's own has moved in a step since an event", "shown"
+    ),
     Field("values", float, CARRIED, "the guards' values", "guards"),
     Field("sides", float, CARRIED, "the sign that each had when it was last outside its band, or 0", "guards"),
     Field("bands", float, CARRIED, "how near to zero each counts as zero", "guards"),
@@ -203,6 +206,7 @@ class Layout:
     """The counts that place one model's blocks. Those of guards and events are the most in any mode."""
 
     states: int
+    shown: int  # the first states, which are the model's own
     guards: int
     outputs: int
     parameters: int

@@ -11,7 +11,7 @@ from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 TIME_FLOOR, SMALLEST = 2.0**-48, 1e-290
 # A state that starts from rest as a high power of time has the same relative error in every step, however short. So it
 # is judged by this share of its coming motion. Failing that, the step is cut by 4, 16, 64 and 256, and then taken.
-FLOOR, RUN_UP = 1e-4, 4
+FORESEEN, RUN_UP = 1e-4, 4
 # After this many failures from one point, the step is far too long, and each further cut is deeper than the last.
 PATIENCE, DEEPEST_CUT = 8, 40
 # A guard that leaves zero as a high power of time looks the same in every step too, and is trusted after this many.
@@ -37,7 +37,7 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
     plan, time = job.plan, now(z)
     if time != me.failed_at:
         me.failed_at, me.failures, me.run_up = time, 0, 0
-        for i in range(plan.states):
+        for i in range(plan.shown):
             notes[plan.largest + i] = max(notes[plan.largest + i], abs(z[at.STATE + i]))
         for slot in range(job.modes[me.mode].guard_count):
             notes[plan.heights + slot] = max(notes[plan.heights + slot], abs(z[plan.values + slot]))
@@ -46,7 +46,7 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
         return task_of(me.mode, STEP_TASK)
     me.run_up = me.run_up + 1 if only_error and z[at.MOVING_ERROR] <= 1.0 < z[at.ERROR] else 0
     if me.run_up == 1:
-        _set_floors(z, job)
+        _expect_motion(z, job)
     if me.failures > 1:
         z[at.CAREFUL] = max(z[at.CAREFUL], 1.0)
     # A halving divides the error by 2 to the order, so a larger error takes two. Beyond that the law no longer holds.
@@ -61,14 +61,14 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
 
 
 @rare
-def _set_floors(z: Lane, job: Job) -> None:
+def _expect_motion(z: Lane, job: Job) -> None:
     """A step that suits all else shows how far the states that start from rest are about to move."""
     plan = job.plan
-    for i in range(plan.states):
+    for i in range(plan.shown):
         moved, size = abs(z[plan.next_state + i] - z[at.STATE + i]), abs(z[at.STATE + i])
         if abs(z[plan.rates + i]) <= AT_REST * abs(z[plan.next_rates + i]):
             # One that has a size of its own may grow in proportion to that, and so may its error.
-            z[plan.floors + i] = FLOOR * z[at.TOLERANCE] * (min(moved, size) if size > AT_REST * moved else moved)
+            z[plan.swings + i] = -FORESEEN * (min(moved, size) if size > AT_REST * moved else moved)
 
 
 @logic
@@ -86,7 +86,7 @@ def is_excused(z: Lane, me: Member, notes: Notes, job: Job, at_floor: bool) -> b
     if not ((run_up or stuck) and z[at.ERROR] < inf):
         return False
     share, harmless = max(LEAP_IN_TOLERANCES * z[at.TOLERANCE], LEAP), True
-    for i in range(plan.states):
+    for i in range(plan.shown):
         if z[plan.rates + i] == 0.0 and z[at.STATE + i] == 0.0 == notes[plan.largest + i]:
             notes[plan.largest + i] = inf  # it has yet to move, so it has no size to be judged by
         moved = abs(z[plan.next_state + i] - z[at.STATE + i])

@@ -47,6 +47,9 @@ class Dop853(Method):
         fifth, sixth, seventh = dots([(formula[SAMPLED[0] :], changes) for formula in _ESTIMATES[1:]])
         return fma(maximum(0.0, fma(rounding, -0.25, abs(sixth) + abs(seventh))), 30.0, abs(fifth))
 
+    def roughness(self, values: Sequence[Value]) -> Value:
+        return abs(dots([(tableau.FIFTH_ORDER_ERROR, values)])[0])
+
     def spread(self, values: Sequence[Value]) -> list[Value]:
         return [values[stage] for stage in SPREAD]
 

@@ -21,7 +21,7 @@ class Method(ABC):
 
     1. `stages` begins with the step's start, whose rates are known, and ends with its end.
     2. `estimates` and `error` give the step's error, which halving the step divides by 2 ** `order`.
-    3. `polynomial`, `misfit` and `spread` follow any smooth quantity through the step from the sampled stages.
+    3. `polynomial`, `misfit`, `roughness` and `spread` follow a smooth quantity from the sampled stages.
     4. `interpolant` gives the state within the step, from the rates at `stages` and then at `interpolant_stages`.
     """
 
@@ -49,6 +49,10 @@ class Method(ABC):
     @abstractmethod
     def misfit(self, values: Sequence[Value], rounding: Value) -> Value:
         """An estimate of that polynomial's error, which is less than 16 times this. It does not magnify `rounding`."""
+
+    @abstractmethod
+    def roughness(self, values: Sequence[Value]) -> Value:
+        """A quicker estimate of it, which can be small by chance."""
 
     @abstractmethod
     def spread(self, values: Sequence[Value]) -> list[Value]:

@@ -45,17 +45,19 @@ class GuardTracer:
         self, directed: bool, poles: bool, z: Any, own: Any, stages: Any, trace: Any, zero: Any, noise: Any
     ) -> None:
         values, side, band = self.flow.across(stages, 0), own[self.rows.sides], own[self.rows.bands]
-        start, estimate = values[0], self.method.misfit(values, band)
-        moved = maximum(*(abs(value - start) for value in self.method.spread(values)))
-        resolved, margin = estimate <= fma(abs(start) + moved, RESOLUTION, band), SAFETY * estimate
-        far = resolved & (side * start > fma(moved, FAR, margin))
-        z[at.CAREFUL] = where((abs(start) + moved < REMEASURE * band) & (moved > 0.0), 1.0, z[at.CAREFUL])
+        start, moved = values[0], maximum(*(abs(value - values[0]) for value in self.method.spread(values)))
+        far = side * start > fma(moved, FAR, SAFETY * self.method.roughness(values))
+        z[at.CAREFUL] = where(
+            (abs(start) + moved < REMEASURE * band) & (moved > 0.0), maximum(z[at.CAREFUL], 1.0), z[at.CAREFUL]
+        )
         if poles:  # within rounding of a pole a guard says nothing, and it comes out on either side without firing
             blind = (noise[Rounding.AT_POLE] > 0.0) & (band * POLE_WIDTH > abs(start)) & (abs(values[-1]) < inf)
-            far, resolved, side = far | blind, resolved | blind, where(blind, where(values[-1] > 0.0, 1.0, -1.0), side)
+            far, side = far | blind, where(blind, where(values[-1] > 0.0, 1.0, -1.0), side)
         trace[at.END], trace[at.VERDICT], trace[at.NEXT_SIDE], zero[WAY] = values[-1], at.CLEAR, side, 0.0
 
         def look_closer() -> None:
+            estimate = self.method.misfit(values, band)
+            resolved, margin = far | (estimate <= fma(abs(start) + moved, RESOLUTION, band)), SAFETY * estimate
             b = self.method.polynomial(values)
             for row, entry in [*enumerate(b[1:5]), (at.ESTIMATE, estimate)]:
                 trace[row] = entry

@@ -42,7 +42,7 @@ class Examiner:
     def examine(self, z: Any) -> None:
         """Everything that the logic needs to know on entering the mode."""
         self._inspect(z, self.code.inspect)
-        over_lanes(self._clear_floors, z)
+        over_lanes(self._forget_motion, z)
         over_lanes(self._place_guards, z)
 
     def _inspect(self, z: Any, function: Any) -> None:
@@ -69,9 +69,9 @@ class Examiner:
             )
         z[at.ORIGIN], z[at.ELAPSED] = fma(z[at.ELAPSED], z[at.STEP], shift) + z[at.ORIGIN], 0.0
 
-    def _clear_floors(self, z: Any) -> None:
+    def _forget_motion(self, z: Any) -> None:
         for i in self.moving:
-            z[self.rows.floors + i] = 0.0
+            z[self.rows.swings + i] = 0.0
 
     def _grow_scales(self, z: Any) -> None:
         found = self.code.scales(*self.flow.here(z, z[at.ORIGIN]))

@@ -4,6 +4,7 @@ Every test of a step is relative, so none would ever pass for a quantity that is
 half a step, and a step is careful only after signs that it is needed.
 """
 
+from collections.abc import Sequence
 from math import inf
 from typing import Any
 
@@ -48,11 +49,15 @@ class Rounding:
         size = noise[self.SIZES + place]
         return where((noise[self.CAREFUL] > 0.0) & (size < inf), ROUNDING * size, 0.0)
 
-    def inherited(self, z: Any, time: Any, noise: Any) -> list[Value]:
-        """The error that each rate has from the states at the step's end, which is at `time`."""
-        flow, ends = self.flow, z[self.rows.next_state :]
-        of_states, found = scratch(z, flow.layout.states), scratch(z, self._states)
-        for i in range(flow.layout.states):
+    def inherited(self, z: Any, time: Any, noise: Any, resolved: Sequence[Value]) -> list[Value]:
+        """The error that each rate has at the step's end, at `time`, from the moving states that are `resolved`."""
+        flow, count = self.flow, self.flow.layout.states
+        ends, of_states, found = scratch(z, count), scratch(z, count), scratch(z, self._states)
+        for i in range(count):
+            trusted = resolved[flow.moving.index(i)] if i in flow.moving else None
+            ends[i] = (
+                z[at.STATE + i] if trusted is None else where(trusted, z[self.rows.next_state + i], z[at.STATE + i])
+            )
             error = z[at.TOLERANCE] * abs(ends[i] - z[at.STATE + i])
             of_states[i] = fma(error, 1.0 / ROUNDING, noise[self._states + i])
         over_lanes(self._store_sizes, z, ends, time, of_states, found)

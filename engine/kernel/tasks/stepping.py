@@ -36,7 +36,7 @@ class Stepper:
         over_lanes(self._plan_step, z, clock, stages)
         noise = rounding.measure(z, clock)
         self._take(range(1, len(self.method.stages)), z, clock, stages, point)
-        over_lanes(ErrorEstimator(rounding).estimate, z, clock, stages, point, noise)
+        ErrorEstimator(rounding).estimate(z, clock, stages, point, noise)
         Resolver(rounding).check(z, clock, stages, noise)
         GuardTracer(rounding).trace(z, stages, noise)
         over_lanes(rounding.stay_careful, z, noise)
@@ -96,6 +96,9 @@ class Stepper:
 
     def _commit(self, z: Any, out: Any) -> None:
         rows, accepted = self.rows, z[at.ATTENTION] == 0.0
+        for i in self.moving:
+            moved = where(accepted, abs(z[rows.next_state + i] - z[at.STATE + i]), 0.0)
+            out[rows.swings + i] = where(moved > abs(z[rows.swings + i]), moved, z[rows.swings + i])
         moves = [(at.ELAPSED, at.NEXT_ELAPSED), (at.SIZE, at.NEXT_SIZE)]
         moves += [(at.STATE + i, rows.next_state + i) for i in self.moving]
         moves += [(rows.rates + i, rows.next_rates + i) for i in self.moving]
