@@ -28,7 +28,7 @@ soak: $(VENV)/.installed
 
 # numba-cuda is large, so it has an environment of its own. With a GPU, use SIMULATE=0.
 SIMULATE ?= 1
-CUDA_TESTS := tests/engine/test_event_cases.py tests/engine/test_device_inputs.py \
+CUDA_TESTS := tests/engine/test_event_cases.py tests/engine/test_formulas.py tests/engine/test_device_inputs.py \
 	tests/models/test_compass_biped.py::test_every_reference_walk
 test-cuda:
 	$(MAKE) VENV=.venv-cuda .venv-cuda/.with-test .venv-cuda/.with-cuda

@@ -19,8 +19,9 @@ from saltus.variational.saltation import Saltation
 
 # The sharpness of a crossing with no speed at all. Dividing by zero instead would end the member as diverged.
 SHARPEST = 1e30
-# Another guard this near zero is crossed at the same instant, as far as the integrator can tell.
-TIE = 1e-11
+# Another guard is crossed at the same instant, as far as the integrator can tell, if it is within these shares of its
+# largest value and of the time.
+TIE, TIE_IN_TIME = 1e-11, 1e-13
 
 
 def variational(model: Model, wrt: Sequence[Any] | int, *, parameters: Sequence[Any] = ()) -> "Variational":
@@ -41,9 +42,9 @@ class Variational:
     final state and time. In a return map, the same names are coordinates: the derivatives of the crossing and of
     its time. With free directions, `name(p, k)` is also the parameter that says how far direction k moves p.
 
-    Two more states tell whether the derivatives hold. `sharpness` is the largest 2|g̈|/ġ² of any guard as it fired:
-    one over the depth to which it would have been crossed. `ties` counts the firings at which another guard was at
-    zero too. A member's tangents also mean nothing from its `zeno_time` on.
+    Two more states tell whether the derivatives hold. `sharpness` is the largest of any guard as it fired: its
+    range over ġ²/2|g̈|, the depth to which it would have been crossed. `ties` counts the firings at which another guard
+    was at zero too. A member's tangents also mean nothing from its `zeno_time` on.
     """
 
     def __init__(self, base: Model, wrt: tuple[str, ...] | int, parameters: tuple[str, ...]) -> None:
@@ -70,6 +71,7 @@ class Variational:
         ]
         self._shifts = [symbol("time", k) for k in range(self.count)]
         self._records = [sp.Symbol(self.sharpness), sp.Symbol(self.ties)]
+        self._scales: dict[str, str] = {}
         self.model = self._assemble()
 
     def name(self, of: object, direction: int) -> str:
@@ -112,7 +114,7 @@ class Variational:
     def _assemble(self) -> Model:
         base, saltation = self._located, self.saltation
         modes = {mode: dict(flow) for mode, flow in base.modes.items()}
-        for mode, flow in modes.items():
+        for flow in modes.values():
             for k, tangent in enumerate(self._tangents):
                 flow |= {saltation.symbol(state, k): tangent(flow[state]) for state in self._varied}
             flow |= dict.fromkeys([*self._shifts, *self._records], sp.S.Zero)
@@ -128,7 +130,7 @@ class Variational:
             events=events,
             section=section,
             definitions=saltation.definitions,
-            metadata={**base.metadata, "input_rates": rates},
+            metadata={**base.metadata, "input_rates": rates, "scales": base.metadata.get("scales", {}) | self._scales},
         )
 
     def _event(self, event: Event) -> Event:
@@ -155,10 +157,12 @@ class Variational:
         if rate == 0:
             shifts, sharpness = stuck, sp.Float(SHARPEST)
         else:
-            crosses = let(_above(_size(rate), 1 / SHARPEST))
+            crosses = let(_above(_size(rate), self._largest(event, of_rate=True) / SHARPEST))
             pairs = zip(self._tangents, stuck, strict=True)
             shifts = [_choose(crosses, saltation.time_shift(event, tangent), kept) for tangent, kept in pairs]
-            sharpness = _choose(crosses, 2 * _size(let(saltation.rate(rate))) / rate**2, SHARPEST)
+            fall = let(2 * _size(let(saltation.rate(rate))) * self._largest(event, of_rate=False))
+            fastest = sp.Max(fall, self._largest(event, of_rate=True) ** 2, evaluate=False)
+            sharpness = _choose(crosses, let(fastest) / rate**2, SHARPEST)
         if hidden:
             sharpness = self._sharpness_of_switch(event, let(sharpness))
         if self._switches.cause:
@@ -170,8 +174,19 @@ class Variational:
             sharpness = _choose(crossed, let(sharpness), 0)
         return [let(shift) for shift in shifts], let(sharpness)
 
+    def _largest(self, event: Event, of_rate: bool) -> sp.Symbol:
+        """The largest size that the guard of this name, or its rate, has had at any instant. The kernel keeps it."""
+        saltation, word = self.saltation, f"guard{self._located.event_names.index(event.name)}"
+        source, scale = (saltation.symbol(word, f"{'speed' if of_rate else 'size'}{end}") for end in ("", "_most"))
+        if scale.name not in self._scales:
+            named = [other for other in self._located.events if other.name == event.name and other.guard is not None]
+            formulas = {other.mode: saltation.guard_rate(other) if of_rate else other.guard for other in named}
+            saltation.definitions |= {source: formulas, scale: sp.S.One}
+            self._scales[scale.name] = source.name
+        return scale
+
     def _sharpness_of_switch(self, event: Event, sharpness: sp.Expr) -> sp.Expr:
-        """A switch matters only if the flow jumps and a perturbation moves it. Then a start exactly on it has no side."""
+        """A switch matters only if the flow jumps and a perturbation moves it. A start on it then has no side."""
         saltation, let, symbols = self.saltation, self.saltation.let, self._located.symbols
         gains = [gain for state, gain in saltation.gain(event).items() if state in self.base.states]
         moves = [let(tangent(event.guard)) for tangent in self._tangents]
@@ -182,13 +197,17 @@ class Variational:
     def _tied(self, event: Event) -> sp.Expr:
         let, hidden = self.saltation.let, self._switches.events
         others = [
-            let(_above(TIE, _size(let(other.guard)))) & let(other.when)
+            ~let(_above(_size(let(other.guard)), self._nearness(other))) & let(other.when)
             for other in (self._located.events if event.name not in hidden else ())
             if other.mode == event.mode
             and other.name not in hidden
             and other.guard not in (None, event.guard, -event.guard)
         ]
         return _choose(let(sp.Or(*others)), 1, 0)
+
+    def _nearness(self, event: Event) -> sp.Expr:
+        moved = _size(self.saltation.let(self.saltation.guard_rate(event) * time))
+        return self.saltation.let(TIE * self._largest(event, of_rate=False) + TIE_IN_TIME * moved)
 
     def _section(self, section: Section, modes: dict[str, dict[sp.Symbol, sp.Expr]]) -> Section:
         saltation, coordinates, embed = self.saltation, dict(section.coordinates), dict(section.embed)

@@ -18,11 +18,11 @@ REGULAR, TIED, GRAZING, ZENO, ORDER_DEPENDENT, FAILED = range(len(REGULARITIES))
 SHALLOWEST = 10.0
 
 
-def regularity(tangents: Variational, columns: Mapping[str, Any], tolerance: float, size: Any, prefix: str = "") -> Any:
-    """A code of REGULARITIES for each member. `size` is that of its states, to which the tolerance is relative."""
+def regularity(tangents: Variational, columns: Mapping[str, Any], tolerance: float, prefix: str = "") -> Any:
+    """A code of REGULARITIES for each member."""
     sharpness, ties = columns[prefix + tangents.sharpness], columns[prefix + tangents.ties]
     codes = np.where(ties > 0, TIED, REGULAR)
-    codes = np.where(sharpness * SHALLOWEST * tolerance * np.minimum(size, 1) > 1, GRAZING, codes)
+    codes = np.where(sharpness * SHALLOWEST * tolerance > 1, GRAZING, codes)
     if "zeno_time" in columns and not prefix:
         codes = np.where(np.isnan(columns["zeno_time"]), codes, ZENO)
     return codes.astype(np.int16)

@@ -23,7 +23,7 @@ ON_STROBE = 1e-5
 class Point:
     """An orbit. `place` is its coordinates and then the scaled parameter, and `tangent` the curve's unit direction.
 
-    `sequence` names its events in order, `sharpness` is one over the depth of each one's crossing where that is
+    `sequence` names its events in order, `sharpness` is each one's range over the depth of its crossing where that is
     the least so far, and `visits` are its crossings of the section. `twins` are the states across the reset
     of an event that falls on the lap's start or end.
     """

@@ -75,8 +75,7 @@ class Sensitivities(Batch):
     def run(self, start: int, stop: int, interrupt: threading.Event | None = None) -> Columns:
         tangents, tolerance = self.tangents, self.settings.tolerance
         columns = self.larger.run(start, stop, interrupt)
-        size = np.abs([columns[name] for name in self.of]).max(axis=0)
-        codes = validity.regularity(tangents, columns, tolerance, size)
+        codes = validity.regularity(tangents, columns, tolerance)
         if (codes == validity.TIED).any():
             other = Ensemble(validity.reordered(tangents).model, self.larger.values, self.larger.settings)
             swapped = other.run(start, stop, interrupt)
@@ -96,20 +95,20 @@ class Sensitivities(Batch):
             "regularity": codes,
         }
         if self.settings.keep or self.settings.times is not None:
-            holds = self._holds(columns, codes, size, "trajectory_")
+            holds = self._holds(columns, codes, "trajectory_")
             added["trajectory_sensitivity"] = _masked(tangents.matrix(columns, self.of, "trajectory_"), holds)
         if self.settings.record_events:
             shifts = tangents.matrix(columns, ["time"], "after_")[..., 0, :]
-            added["event_time_sensitivity"] = _masked(shifts, self._holds(columns, codes, size, "after_"))
+            added["event_time_sensitivity"] = _masked(shifts, self._holds(columns, codes, "after_"))
         return {name: column for name, column in columns.items() if tangents.is_own(name)} | added
 
     def _ending(self, columns: Columns) -> Floats:
         states = np.stack([columns[name] for name in self.of], axis=1)
         return np.concatenate([self.tangents.matrix(columns, self.of), states[..., None]], axis=2)
 
-    def _holds(self, columns: Columns, codes: Any, size: Floats, prefix: str) -> Any:
+    def _holds(self, columns: Columns, codes: Any, prefix: str) -> Any:
         """Whether the derivatives still hold at each entry of a history."""
-        so_far = validity.regularity(self.tangents, columns, self.settings.tolerance, size[:, None], prefix)
+        so_far = validity.regularity(self.tangents, columns, self.settings.tolerance, prefix)
         holds = (so_far == validity.REGULAR) | ((so_far == validity.TIED) & (codes < validity.GRAZING)[:, None])
         if "zeno_time" in columns:
             # Only the latest accumulation is recorded, so in a model that can have several, any time may follow one.

@@ -125,7 +125,7 @@ class Shooting:
         image, derivatives = self.points(columns), tangents.matrix(columns, [*self.coordinates, "time"])
         finite = np.isfinite(image).all(axis=1) & np.isfinite(derivatives).all(axis=(1, 2))
         complete = columns["crossings"] == settings.crossings
-        codes = regularity(tangents, columns, settings.tolerance, np.abs(image).max(axis=1))
+        codes = regularity(tangents, columns, settings.tolerance)
         # Where a lap forgets its start altogether, as in sticking to a wall, a chatter on the way no longer matters.
         codes[(codes == ZENO) & (np.abs(derivatives[:, :-1, : image.shape[1]]).max(axis=(1, 2)) < FORGOTTEN)] = REGULAR
         return Shots(

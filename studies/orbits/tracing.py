@@ -195,7 +195,7 @@ def _classify(curve: Curve, before: Point, here: Point, beyond: Point) -> tuple[
     turned = bool(before.tangent[-1] * beyond.tangent[-1] < 0)
     if before.sequence != beyond.sequence:
         change = f"{describe(before.sequence)} becomes {describe(beyond.sequence)}" + "; the branch turns back" * turned
-        return "grazing" if _grazes(curve, here, beyond) else "sequence_change", change
+        return "grazing" if _grazes(here, beyond) else "sequence_change", change
     if before.unstable == beyond.unstable:
         kinked = (
             here.tangent @ beyond.tangent < STRAIGHT and distance(here.place, beyond.place) < RADII[-1] * curve.size
@@ -211,7 +211,7 @@ def _classify(curve: Curve, before: Point, here: Point, beyond: Point) -> tuple[
     return "period_doubling" if value.real < 0 else "fold" if turned else "branch_point", change
 
 
-def _grazes(curve: Curve, one: Point, other: Point) -> bool:
+def _grazes(one: Point, other: Point) -> bool:
     """Whether the first event that tells two sequences apart is a guard that is only just crossed."""
     shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one.sequence, other.sequence, strict=False))))
     for point in (one, other):
@@ -222,7 +222,7 @@ def _grazes(curve: Curve, one: Point, other: Point) -> bool:
             if i == shared or point.sequence[i] in point.sequence[shared:]
         ]
         steps = np.diff(point.sharpness, prepend=0.0)[named]
-        if (steps * SHALLOW * curve.size > 1).any():
+        if (steps * SHALLOW > 1).any():
             return True
     return False
 

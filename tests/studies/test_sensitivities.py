@@ -149,10 +149,29 @@ def test_a_kink_in_the_flow_needs_no_event():
     assert_allclose(sensitivities(model, {"x": 0.5}, until=1.5).sensitivity.item(), np.e, rtol=1e-7)
 
 
-@pytest.mark.parametrize("rate", [-sp.sign(x - p), sp.Piecewise((1, sl.time < p), (0, True)), sp.floor(x)])
-def test_a_jump_in_the_flow_without_an_event_is_refused(rate):
-    with pytest.raises(sl.SaltusError, match="has no event"):
-        sensitivities(sl.Model("jump", [x], {p: 0.5}, {"flow": {x: rate}}), {"x": 1}, until=1)
+@pytest.mark.parametrize(
+    ("rate", "start", "expected"),
+    [
+        (-sp.sign(x - p), 1, [0, 1]),  # it reaches p, and slides there
+        (sp.Piecewise((1, sl.time < p), (0, True)), 1, [1, 1]),
+        (sp.floor(x), 1.25, [2, 0]),  # it reaches 2 at t = 2 − x, and goes on twice as fast
+        (sp.Piecewise((1, x < p), (3, True)), 0, [3, -2]),
+    ],
+)
+def test_a_jump_in_the_flow_has_its_saltation(rate, start, expected):
+    result = sensitivities(sl.Model("jump", [x], {p: 0.5}, {"flow": {x: rate}}), {"x": start}, until=1)
+    assert (result.regularity, result.events) == (0, 0)
+    assert_allclose(result.sensitivity.values.ravel(), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
+def test_what_counts_as_grazing_does_not_depend_on_the_unit(unit):
+    ceiling = sl.Event("touch", "flight", x - unit, 1, terminal=True)
+    model = sl.Model("toss", [x, p], {}, {"flight": {x: p, p: -2 * unit}}, [ceiling])
+    depths = np.array([1e-2, 1e-6, 1e-11])
+    result = sensitivities(model, {"x": 0, "p": 2 * unit * np.sqrt(1 + depths)}, wrt="x", until=2)
+    assert list(result.regularity) == [0, 0, 2]
+    assert_allclose(result.time_sensitivity[:2, 0] * unit, -0.5 / np.sqrt(depths[:2]), rtol=1e-6)
 
 
 @pytest.mark.parametrize(
