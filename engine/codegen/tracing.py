@@ -1,5 +1,6 @@
 """Tracing Python that works on rows of lanes into LLVM functions. Given NumPy arrays, the same Python just runs."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from saltus.codegen.lanes import DOUBLE, WORD, Lanes, Tracer, Value
 Phase = Callable[..., None]
 # More registers than any pack fills. A phase of that width may run other phases.
 WHOLE_PACK = 1 << 10
+_SERIALS = itertools.count()
 
 
 @dataclass
@@ -25,6 +27,8 @@ class Target:
 
     def function(self, name: str, arguments: int) -> tuple[ir.Function, ir.IRBuilder]:
         kind = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * arguments)
+        if self.lanes == 1:  # numba-cuda merges functions of one name, from whatever module
+            name = f"{name}_{next(_SERIALS)}"
         function = ir.Function(self.module, kind, self.module.get_unique_name(name))
         function.attributes.add("nounwind")
         if self.lanes == 1:  # on a GPU, scratch rows become registers only if every phase is inlined

@@ -102,9 +102,9 @@ class Chunk:
         self.note_blocks = layout.notes(groups, len(switches.phases), len(sources))
         self.notes = max(block.stop for block in self.note_blocks.values())
         self.saved_rows = [*range(state.FIRST_CARRIED, rows.parameters), *rewritten]
-        saved = len(self.saved_rows) + self.notes + len(state.MEMBER)
+        saved = len(self.saved_rows) + self.notes + len(state.MEMBER.names or ())
         pausing = " pause_time" in values or orders.pause_crossings > 0
-        lists = {
+        lists: dict[str, Any] = {
             "tables": np.concatenate([[], *tables]),
             "times": orders.times,
             "varying_rows": varying,

@@ -68,9 +68,10 @@ PLAN = record(
 MODE = record(_integers("first_event first_guarded end_event end_switch guard_count directed_count still shown"))
 # `slot` is the guard's place in its mode, and its trace starts at `row`; they, `status` and `zeno` are NONE where there
 # is none. Events in one `group` are one event in several modes. A `stoppable` guard's rate can change in the reset.
-# An event of a `switch` has a `role`, and is `timed` if that switch is a matter of time alone.
+# An event of a `switch` has a `role`, is `timed` if that switch is a matter of time alone, and `jumps` if a formula
+# does there.
 EVENT = record(
-    _integers("next_guarded name target status zeno resets slot group directed stoppable row switch role timed")
+    _integers("next_guarded name target status zeno resets slot group directed stoppable row switch role timed jumps")
 )
 # Something that rewrites parameter rows during a run. A signal's table is named in `starts`, from `column` on.
 SOURCE = record(

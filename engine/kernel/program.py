@@ -127,4 +127,5 @@ class Program:
             "directed": event.direction != 0,
             "stoppable": False,
             **{"switch": switch, "role": role, "timed": bool(role) and switches.timed[switch]},
+            "jumps": bool(role) and event.name not in switches.kinks,
         }

@@ -93,6 +93,10 @@ AWAY, TURNED, NEARLY, AT_ZERO = 0.0, 1.0, 2.0, 3.0
 # fired, and the level up to which that guard counts as zero, with the instant for which this holds.
 STANDING, SIDE, FIRED_AT, LEVEL, LEVEL_INSTANT, GROUP_NOTES = range(6)
 
+# Of a switch: when it was last crossed upward, and at all; its longest interval and largest excursion between
+# crossings; and when its argument was last found standing on a threshold.
+RISEN_AT, CROSSED_AT, LONGEST, LARGEST, STOOD_AT, SWITCH_NOTES = range(6)
+
 SCHEMA += [
     Field("state", float, CARRIED, "the model's states, and then those that the kernel adds", "states"),
     Field("rates", float, CARRIED, "their rates", "states"),
@@ -150,7 +154,7 @@ SCHEMA += [
     Field("band", float, PRIVATE, "and its band"),
     Field("ending", int, PRIVATE, "the status to end with once the outputs are known, or NONE"),
     Field("switch_time", float, PRIVATE, "when a switch was last crossed"),
-    Field("switchings", int, PRIVATE, "how many were crossed in next to no time before it"),
+    Field("switchings", int, PRIVATE, "how many in a row before it were crossed as in chatter"),
     # The watch for accumulation.
     Field("anchor", int, PRIVATE, "the event whose firings are followed, or NONE"),
     Field("anchor_time", float, PRIVATE, "when it last fired"),
@@ -184,7 +188,7 @@ SCHEMA += [
     ),
     Field("crossing", float, PRIVATE, "the pending crossing's coordinates, and whether it is settled", "crossed"),
     Field("last_crossing", float, PRIVATE, "the last crossing's coordinates", "coordinates"),
-    Field("rises", float, PRIVATE, "when each switch was last crossed upward", "switches"),
+    Field("switch_notes", float, PRIVATE, "what is known of each switch", "switches", SWITCH_NOTES),
     Field("cursors", float, PRIVATE, "each signal's piece, or the count of each parameter's draws", "sources"),
 ]
 

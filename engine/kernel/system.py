@@ -29,7 +29,7 @@ class System:
         self.scales = {
             name: of for name, of in model.metadata.get("scales", {}).items() if {name, of} <= defined.keys()
         }
-        self.settings = {name: " step"} if (name := model.metadata.get("step")) in defined else {}
+        self.settings: dict[str, str] = {name: " step" for name in defined if name == model.metadata.get("step")}
         clock = {}
         if (name := model.metadata.get("elapsed")) in defined:
             self.settings[START.name], clock[name] = " start_time", time - START

@@ -15,6 +15,7 @@ from saltus.mechanics.contacts import OPEN, SLIP_SIGN, STICK, Mode, switched
 from saltus.mechanics.impacts import MAY_SLIP
 from saltus.mechanics.motion import TOGETHER, Motion, Reset
 from saltus.mechanics.thresholds import JAM, ROUNDING, SLACK
+from saltus.transforms.freezing import SWITCHED
 
 # Where the search for a consistent mode goes round in a circle, the run ends through this mode, under its name.
 INDETERMINATE = "indeterminate"
@@ -42,7 +43,8 @@ class Transitions:
         # Settling stays in its mode, which is not examined afresh, yet it can push an open contact into its surface.
         landings = {self.motion.label("touchdown", i) for i in self.open if self.closed}
         again = [event for event in first if event.name in landings]
-        events = [*first, *self._velocities(), *again, *self._forces(), *self._guards(), *self.touchdowns()]
+        events = [*first, *self._velocities(), *again, *self._forces()]
+        events += [*self._corners(), *self._guards(), *self.touchdowns()]
         return [event for event in events if event.when != sp.false]
 
     def impacts(self) -> Iterator[Event]:
@@ -216,6 +218,14 @@ class Transitions:
             for margin in (self._cone(target, i).values() if target[i] == STICK else [normal])
         ]
         return self._still(self.motion.tangents[index]) & sp.And(*admissible)
+
+    def _corners(self) -> Iterator[Event]:
+        """These guards jump through zero where a surface has a corner or a step, and the mode is entered afresh."""
+        for i in self.closed:
+            row, own = self.motion.normals[i], self.limits[i]
+            misses = [(row.gap, own.depth), (row.velocity, own.creep)] if self.contacts[i].gap.has(*SWITCHED) else []
+            for miss, most in misses:
+                yield self.change("corner", i, self.mode[i], guard=4 * most**2 - miss**2)
 
     def _guards(self) -> Iterator[Event]:
         if self.forces.determinant != 1:

@@ -63,10 +63,16 @@ class Switch:
     stairs: bool
     formulas: Formulas
     thresholds: list[sp.Expr] = field(default_factory=list)
+    comparisons: set[tuple[sp.Expr, str]] = field(default_factory=set)  # thresholds, with the signs written at them
     jumps: bool = False  # whether any formula is discontinuous across it
 
     def __post_init__(self) -> None:
         self.phase, self.low, self.high = (sp.Symbol(f"{PREFIX}{self.index}_{end}") for end in ("phase", "low", "high"))
+
+    def has_own_piece(self) -> bool:
+        """Whether a formula is written so as to have a piece for a threshold itself, as static friction is."""
+        written = self.comparisons
+        return any(sign in ("==", "!=") or {(at, "<"), (at, ">")} <= written for at, sign in written)
 
     def is_above(self, threshold: sp.Expr) -> sp.Basic:
         return self.formulas.above(self.high, threshold)

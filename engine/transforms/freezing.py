@@ -25,12 +25,17 @@ class Register:
     formulas: Formulas
     moving: set[sp.Symbol]
     steady: set[str]
-    switches: dict[tuple[sp.Expr, bool], Switch] = field(default_factory=dict)
+    apart: bool  # whether each threshold that is not a number has a switch of its own, as its derivative may differ
+    switches: dict[tuple[Any, ...], Switch] = field(default_factory=dict)
 
-    def switch(self, argument: sp.Expr, stairs: bool) -> Switch:
-        if (argument, stairs) not in self.switches:
-            self.switches[argument, stairs] = Switch(len(self.switches), argument, stairs, self.formulas)
-        return self.switches[argument, stairs]
+    def key(self, argument: sp.Expr, threshold: sp.Expr | None) -> tuple[Any, ...]:
+        """Stairs have no `threshold`."""
+        return argument, threshold is None, threshold if self.apart and threshold and not threshold.is_number else None
+
+    def switch(self, argument: sp.Expr, threshold: sp.Expr | None) -> Switch:
+        if (key := self.key(argument, threshold)) not in self.switches:
+            self.switches[key] = Switch(len(self.switches), argument, threshold is None, self.formulas)
+        return self.switches[key]
 
 
 class Frozen:
@@ -79,6 +84,8 @@ class Frozen:
             self.mixed |= set(map(frozenset, product(deciding, self.jumps[node])))
 
     def _freeze(self, node: sp.Basic, steady: bool = False) -> sp.Basic:
+        if node not in self._frozen and (plain := _without_size(node)) is not None:
+            self._note(node, [plain], self._freeze(plain, steady))
         if node not in self._frozen:
             args = [self._freeze(arg, steady) for arg in node.args]
             frozen = self._switched(node, args) if isinstance(node, SWITCHED) and not steady else None
@@ -149,17 +156,20 @@ class Frozen:
         argument, threshold = (-argument, fixed) if turned else (argument, -fixed)
         if not (switch := self._track(node, argument, threshold, jumps)):
             return None
+        if node.is_Relational and self._locating:
+            op = {"<": ">", ">": "<"}.get(node.rel_op, node.rel_op) if turned else node.rel_op
+            switch.comparisons.add((threshold, op))
         sides = switch.is_below(threshold), switch.is_above(threshold)
         return sides[::-1] if turned else sides
 
     def _track(self, node: sp.Basic, argument: sp.Expr, threshold: sp.Expr | None, jumps: bool) -> Switch | None:
-        frozen, key = self._freeze(argument), (argument, threshold is None)
+        frozen, key = self._freeze(argument), self.register.key(argument, threshold)
         if not self._locating:
             switch = self.register.switches.get(key)
             return switch if (switch, threshold) in self._known else None
         if argument not in self._flowing:
             return None
-        switch = self.register.switch(*key)
+        switch = self.register.switch(argument, threshold)
         self.arguments.setdefault(switch, self.formulas.let(frozen))
         if threshold is not None and threshold not in switch.thresholds:
             switch.thresholds.append(threshold)
@@ -200,6 +210,15 @@ class Frozen:
             yield from ((part, undecided if part in self._partial else sp.true) for part in children)
         else:
             yield from ((child, sp.true) for child in children)
+
+
+def _without_size(node: sp.Basic) -> sp.Basic | None:
+    """|u| > 0 as u ≠ 0, and the like. The size itself only touches zero, and would cross no threshold."""
+    if not node.is_Relational or 0 not in node.args:
+        return None
+    size, sign = (node.lhs, node.rel_op) if node.rhs == 0 else (node.rhs, node.reversed.rel_op)
+    kind = {">": sp.Ne, "!=": sp.Ne, "<=": sp.Eq, "==": sp.Eq}.get(sign)
+    return kind(size.args[0], 0, evaluate=False) if kind and isinstance(size, sp.Abs) else None
 
 
 def _has_edge(node: sp.Basic) -> bool:

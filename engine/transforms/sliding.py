@@ -26,7 +26,8 @@ class Sliding:
 
     def __init__(self, frozen: Frozen, flow: Flow, clocks: Mapping[sp.Symbol, sp.Expr], tag: int) -> None:
         self.frozen, self.formulas, self._tag = frozen, frozen.formulas, tag
-        gains = {switch: self._gain(switch, flow) for switch in frozen.arguments if self._is_free(switch)}
+        self._flow, self._clocks = flow, clocks
+        gains = {switch: self._gain(switch) for switch in frozen.arguments if self._is_free(switch)}
         read = {switch: self.formulas.reads([frozen.arguments[switch]], frozen.mode) for switch in gains}
         gains = {switch: gain for switch, gain in gains.items() if read[switch] & gain.keys()}
         self.switches, self.flow, self.exits = list(gains), dict(flow), dict[Switch, list[sp.Expr]]()
@@ -39,23 +40,52 @@ class Sliding:
         nested = any(switch in frozen.jumps[other.argument] for other in frozen.arguments)
         return switch.jumps and not nested and switch.low not in self.formulas.reads(frozen.taken.values(), frozen.mode)
 
-    def _gain(self, switch: Switch, flow: Flow) -> Flow:
-        formulas, swaps = self.formulas, switch.cell_below()
-        for symbol, value in formulas.used(flow.values(), self.frozen.mode).items():
-            if (below := _swapped(value, swaps)) is not value:
-                swaps[symbol] = formulas.let(below)
-        gains = {state: _swapped(rate, swaps) - rate for state, rate in flow.items()}
-        return {state: formulas.choose(switch.is_sliding(), gain, 0) for state, gain in gains.items() if gain != 0}
+    def _flow_in(self, cell: Flow) -> Flow:
+        formulas, swaps = self.formulas, dict(cell)
+        for symbol, value in formulas.used(self._flow.values(), self.frozen.mode).items():
+            if (there := _swapped(value, swaps)) is not value:
+                swaps[symbol] = formulas.let(there)
+        return {state: _swapped(rate, swaps) for state, rate in self._flow.items()}
 
-    def _rates(self, direction: Flow, name: object) -> list[sp.Expr]:
-        """The rate of each sliding argument along a direction."""
-        formulas, arguments = self.formulas, [self.frozen.arguments[switch] for switch in self.switches]
+    def _gain(self, switch: Switch) -> Flow:
+        gains = {state: rate - self._flow[state] for state, rate in self._flow_in(switch.cell_below()).items()}
+        return {state: self.formulas.choose(switch.is_sliding(), gain, 0) for state, gain in gains.items() if gain != 0}
+
+    def crossing(self, switch: Switch, beyond: Flow, way: int) -> Flow:
+        """The reset to the cell `beyond`, or onto the threshold if its own piece holds the argument there."""
+        if switch not in self.switches or not switch.has_own_piece():
+            return beyond
+        formulas, argument, threshold = (
+            self.formulas,
+            self.frozen.arguments[switch],
+            switch.high if way > 0 else switch.low,
+        )
+        onto = {switch.low: threshold, switch.high: threshold}
+        on, past = (
+            self._along({**self._flow_in(cell), **self._clocks}, f"{name}{switch.index}_{way + 1}", [argument])[0]
+            for name, cell in (("on", onto), ("past", beyond))
+        )
+        # Where the flow beyond pushes back, it slides.
+        rests = formulas.let(sp.Eq(formulas.let(on), 0, evaluate=False)) & formulas.above(way * past, 0)
+        pinned = {argument: threshold} if argument in self._flow else {}
+        return {
+            state: formulas.choose(rests, value, beyond.get(state, state)) for state, value in (onto | pinned).items()
+        }
+
+    def _along(self, direction: Flow, name: object, arguments: list[sp.Expr]) -> list[sp.Expr]:
+        formulas = self.formulas
         seeds = {symbol: formulas.let(rate) for symbol, rate in direction.items()}
         own = formulas.used(arguments, self.frozen.mode)
         rates = list(map(Tangent(own, seeds, f"{PREFIX}_{self._tag}_{name}"), arguments))
         formulas.definitions |= {symbol: value for symbol, value in own.items() if symbol not in formulas.definitions}
+        return rates
+
+    def _rates(self, direction: Flow, name: object) -> list[sp.Expr]:
+        """The rate of each sliding argument along a direction."""
+        rates = self._along(direction, name, [self.frozen.arguments[switch] for switch in self.switches])
         return [
-            formulas.choose(switch.is_sliding(), rate, 0) for switch, rate in zip(self.switches, rates, strict=True)
+            self.formulas.choose(switch.is_sliding(), rate, 0)
+            for switch, rate in zip(self.switches, rates, strict=True)
         ]
 
     def _slide(self, gains: dict[Switch, Flow], drifts: list[sp.Expr]) -> None:

@@ -54,7 +54,9 @@ class Located:
 
 
 def locate(model: Model, laws: Mapping[str, ByMode] | None = None) -> Located:
-    """With `laws`, which are further definitions, no input moves but through them. Without, any input may."""
+    """With `laws`, which are further definitions, no input moves but through them. Without, it is for
+    derivatives: any input may move, and any threshold.
+    """
     closing = {model.symbols.get(name, sp.Symbol(name)): law for name, law in (laws or {}).items()}
     definitions = {**model.definitions, **closing}
     if "switches" in model.metadata:
@@ -66,7 +68,7 @@ def locate(model: Model, laws: Mapping[str, ByMode] | None = None) -> Located:
     if not any(isinstance(node, SWITCHED) for node in nodes(sp.Tuple(*followed, sympify=False))):
         return Located(model.modes, list(model.events), definitions, Switches())
     input_rates = {sp.Symbol(f"{u}_{PREFIX}_rate"): u for u in (model.inputs if laws is None else ())}
-    return _Locator(model, definitions, steady, input_rates).located()
+    return _Locator(model, definitions, steady, input_rates, apart=laws is None).located()
 
 
 def with_switches_located(model: Model) -> Model:
@@ -104,11 +106,13 @@ def _followed(model: Model, mode: str) -> list[sp.Basic]:
 
 
 class _Locator:
-    def __init__(self, model: Model, definitions: Definitions, steady: set[str], input_rates: dict[Any, Any]) -> None:
+    def __init__(
+        self, model: Model, definitions: Definitions, steady: set[str], input_rates: dict[Any, Any], apart: bool
+    ) -> None:
         self.model, self.formulas, self.input_rates = model, Formulas(definitions), input_rates
         self.clocks = {time: sp.S.One, **{symbol: rate for rate, symbol in input_rates.items()}}
         moving = {mode: {*self.clocks, *(s for s in flow if flow[s] != 0)} for mode, flow in model.modes.items()}
-        register = Register(self.formulas, _with_dependents(definitions, set().union(*moving.values())), steady)
+        register = Register(self.formulas, _with_dependents(definitions, set().union(*moving.values())), steady, apart)
         self.frozen = {mode: Frozen(register, mode, moving[mode], _followed(model, mode)) for mode in model.modes}
         self.switches = list(register.switches.values())
         self.hidden = Switches(
@@ -149,11 +153,18 @@ class _Locator:
     def _unsettled(self, event: Event) -> Iterator[Switch]:
         """The switches of the next mode whose cells an event may leave wrong. Others keep theirs, rounding or not."""
         before, definitions = self.frozen[event.mode], self.formulas.definitions
+        moved = [state for state in event.reset if not self._sheds_drift(event, state)]
         for switch in self.frozen[event.target].arguments:
             reads = self.formulas.reads([switch.argument, *switch.thresholds], event.mode)
             by_mode = event.target != event.mode and any(isinstance(definitions.get(s), Mapping) for s in reads)
-            if switch not in before.arguments or switch in before.taken or by_mode or not reads.isdisjoint(event.reset):
+            if switch not in before.arguments or switch in before.taken or by_mode or not reads.isdisjoint(moved):
                 yield switch
+
+    def _sheds_drift(self, event: Event, state: sp.Symbol) -> bool:
+        """Whether a mechanism only puts a position back on its surface. At a corner, that must keep its side."""
+        change, rate = event.reset[state] - state, self.model.modes[event.mode][state]
+        own = change.is_Symbol and change.name.startswith(self.model.metadata.get("thresholds", ()))
+        return bool(own and rate in self.model.states)
 
     def _events(self, sliding: Sliding, mode: str, twin: str) -> Iterator[Event]:
         arguments = sliding.frozen.arguments
@@ -178,8 +189,11 @@ class _Locator:
         if slides and mode == twin:
             crossing = ~switch.is_sliding()
             guards = [formulas.choose(crossing, *pair) for pair in zip(guards, sliding.exits[switch], strict=True)]
-        yield self._event(switch, FALL, mode, guards[0], when=crossing, reset=switch.cell_below(argument) | stale)
-        yield self._event(switch, RISE, mode, guards[1], when=crossing, reset=switch.cell_above(argument) | stale)
+        down, up = switch.cell_below(argument), switch.cell_above(argument)
+        if mode != twin:
+            down, up = sliding.crossing(switch, down, -1), sliding.crossing(switch, up, 1)
+        yield self._event(switch, FALL, mode, guards[0], when=crossing, reset=down | stale)
+        yield self._event(switch, RISE, mode, guards[1], when=crossing, reset=up | stale)
         if not slides:
             return
         others = [other for other in sliding.switches if other is not switch]

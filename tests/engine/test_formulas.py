@@ -80,6 +80,60 @@ def test_chatter_that_leaves_a_choice_of_motions_ends_at_once(simulate, flags):
     assert_allclose([result.time.item(), result.u.item()], [2, 1], atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("rate", "total"),
+    [
+        (sp.sign(sp.Max(1 - t, 0)), 1),
+        (sp.Piecewise((1, sp.Min(t, 1) >= 1), (0, True)), 9),
+        (sp.floor(sp.Min(t, 3)), 24),
+        (sp.sign(u), 2),
+        (sp.floor(3.5 * u), 6),
+    ],
+)
+def test_an_argument_that_comes_to_stand_on_a_threshold_has_its_value_there(simulate, rate, total):
+    model = Model("sum", [x], {}, {"flow": {x: rate}}, inputs=[u])
+    assert_allclose(simulate(model, {"x": 0, "u": sl.Signal([0, 2], [1, 1])}, until=10).x, total, rtol=1e-12)
+
+
+@pytest.mark.parametrize("moving", [sp.Ne(v, 0), abs(v) > 0])
+def test_static_friction_holds_what_kinetic_friction_would_not(simulate, moving):
+    """The first swing, about 0.3, ends at −0.4."""
+    force = sp.Piecewise((-x - 0.3 * sp.sign(v), moving), (0, abs(x) <= 0.5), (0.3 * sp.sign(x) - x, True))
+    result = simulate(Model("block", [x, v], {}, {"flow": {x: v, v: force}}), {"x": 1, "v": 0}, until=8)
+    assert_allclose([result.x, result.v], [[-0.4], [0]], atol=1e-7)
+
+
+def test_an_event_on_a_sliding_surface_waits_for_the_breakaway(simulate, flags):
+    model = Model("block", [v], {}, {"flow": {v: t / 4 - sp.sign(v)}}, [Event("moves", "flow", v, 1, terminal=True)])
+    result = simulate(model, {"v": [0, 0.5, -0.0]}, until=6)
+    assert flags(result.status) == ["moves"] * 3
+    assert_allclose(result.time, 4, atol=1e-9)
+
+
+def test_two_tanks_level_in_finite_time_and_stay_so(simulate, flags):
+    flow = sp.sign(x - y) * sp.sqrt(abs(x - y))
+    model = Model("tanks", [x, y], {}, {"flow": {x: -flow, y: flow}})
+    result = simulate(model, {"x": 2, "y": 1}, until=5, times=[0.5], max_steps=2000)
+    assert flags(result.status) == ["finished"]
+    assert_allclose([result.trajectory_x.item(), result.x.item(), result.y.item()], [1.625, 1.5, 1.5], atol=1e-7)
+
+
+def test_a_ball_leaves_hertzs_contact_as_fast_as_it_came(simulate):
+    model = Model("hertz", [x, v], {}, {"flow": {x: v, v: 1e6 * sp.Max(-x, 0) ** 1.5}})
+    speeds = np.array([0.7, 2, 5])
+    assert_allclose(simulate(model, {"x": 1, "v": -speeds}, until=3, max_steps=1000).v, speeds, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("ground", "end"),
+    [(-sp.Heaviside(x), [1, -0.2]), (-sp.Max(x, 0) / 2, [1, -0.2]), (sp.Max(x, 0) / 2, [0.72, 0.36])],
+)
+def test_a_sliding_mass_flies_off_a_cliff_or_a_crest_and_strikes_a_ramp(simulate, ground, end):
+    mass = sl.Mechanism("mass", {x: u, y: v}, mass=sp.eye(2), potential=10 * y, contacts=[sl.Contact("on", y - ground)])
+    result = simulate(mass.model(), {"x": -1, "y": 0, "u": 5, "v": 0}, until=0.4, outputs=[])
+    assert_allclose([result.x.item(), result.y.item()], end, atol=1e-7)
+
+
 def test_a_condition_on_a_guard_that_has_just_fired_sees_zero(simulate):
     excess = sp.Rational(3, 10) - sp.Mod(t, sp.Rational(7, 10)) / sp.Rational(7, 10)
     events = [

@@ -92,7 +92,7 @@ def test_a_guard_at_zero_crosses_at_once_or_after_its_hop():
 
 
 def test_a_crossing_within_the_steps_own_error_waits_to_be_confirmed():
-    drift = Polynomial([0, -3 * BAND])
+    drift = Polynomial([0, -6 * BAND])
     assert Lane().crossing(drift, estimate=BAND / 2) == (scan.NOWHERE, 1)
     assert Lane().crossing(drift)[0] == 0
 

@@ -164,6 +164,13 @@ def test_a_jump_in_the_flow_has_its_saltation(rate, start, expected):
     assert_allclose(result.sensitivity.values.ravel(), expected, atol=1e-9)
 
 
+def test_thresholds_that_are_equal_by_chance_have_their_own_derivatives():
+    q = sp.Symbol("q")
+    legs = sp.Heaviside(p - sp.Mod(sl.time, 1)) - sp.Heaviside(q - sp.Mod(sl.time, 1))
+    bridge = sl.Model("bridge", [x], {p: 0.5, q: 0.5}, {"flow": {x: legs}})
+    assert_allclose(sensitivities(bridge, {"x": 0}, wrt=["p", "q"], until=10).sensitivity.values.ravel(), [10, -10])
+
+
 @pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
 def test_what_counts_as_grazing_does_not_depend_on_the_unit(unit):
     ceiling = sl.Event("touch", "flight", x - unit, 1, terminal=True)

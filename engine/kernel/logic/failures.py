@@ -108,7 +108,7 @@ def must_let_time_pass(z: Lane, me: Member, job: Job, slot: int) -> bool:
 
     Then a release has sent it on a hop lower than rounding. It fires where it leaves its band, by when the hop is over.
     """
-    if z[at.ELAPSED] > 0.0:
+    if z[at.ELAPSED] > 0.0 or (me.switch_time == z[at.ORIGIN] and me.switchings > 0):
         return False
     key = me.mode * job.plan.guards + slot
     if me.stall_time != z[at.ORIGIN]:

@@ -1,6 +1,7 @@
 """The logic of an instant: which events fire there, in what order, and when it is over. See docs/events.md."""
 
 from math import inf, nan
+from typing import Any
 
 from saltus.kernel import state as at
 from saltus.kernel.job import (
@@ -37,7 +38,14 @@ from saltus.kernel.logic.inputs import hold_inputs, next_strobe, redraw, refill_
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.logic.members import finish, log_event, next_sample_time, note_outputs, record_crossing
 from saltus.kernel.logic.pausing import resume
-from saltus.kernel.logic.switches import crossed_switch, fire_switch, unsettle, urgent_switch
+from saltus.kernel.logic.switches import (
+    begin_switches,
+    crossed_switch,
+    fire_switch,
+    is_jump_ahead,
+    unsettle,
+    urgent_switch,
+)
 from saltus.kernel.logic.zeno import NOT_YET, note_firing, take_back_skip, time_to_accumulation
 
 NEVER = 1 << 40
@@ -52,7 +60,7 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     me.anchor, me.seen, me.since, me.patience, me.zeno_mode, me.cycle = NONE, 0, 2, 2, NONE, 0
     me.anchor_time, me.gap, me.ratio, me.zeno_time, me.skipped, me.strobes = 0.0, 0.0, 0.0, nan, 0.0, 0.0
     me.ending, me.slowest, me.disturbed, me.unwatched, me.delays = NONE, inf, 0, 0, 0
-    me.crawl_time, me.stall_time, me.switch_time, me.resuming = -inf, nan, -inf, plan.resuming
+    me.crawl_time, me.stall_time, me.resuming = -inf, nan, plan.resuming
     for i in range(plan.states):
         z[at.STATE + i], z[plan.blur + i] = given(me, job, START_STATE + i) if i < plan.shown else 0.0, 0.0
         notes[plan.largest + i] = abs(z[at.STATE + i])
@@ -60,9 +68,6 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
         notes[plan.anchor_rates + slot], notes[plan.heights + slot] = 0.0, 0.0
     for group in range(plan.groups):
         notes[group * at.GROUP_NOTES + at.LEVEL_INSTANT] = nan
-    for switch in range(plan.switches):
-        notes[plan.rises + switch] = -inf
-    unsettle(z, job)
     for k in range(plan.varying):
         z[int(job.heap[plan.varying_rows + k])] = given(me, job, START_STATE + plan.shown + k)
     for output in range(plan.outputs):
@@ -71,6 +76,7 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
         notes[plan.last_crossing + k] = nan
     time = me.instant = z[at.START_TIME] = z[at.ORIGIN] = given(me, job, BEGIN)
     z[at.ELAPSED], z[at.SIZE], z[at.BUDGET], z[at.PENDING], z[at.CAREFUL] = 0.0, 1.0, plan.max_steps, 0.0, 0.0
+    begin_switches(z, me, notes, job)
     while next_sample_time(me, job) < time - window(z, time):
         me.samples += 1
     for source in range(plan.sources):
@@ -127,6 +133,8 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
             inside |= hold_at_zero(z, me, notes, job, event) and z[plan.values + event.slot] < 0.0
             allowed = z[whens + index] != 0.0
             due, waits = is_due(z, me, notes, job, event, allowed)
+            if due and plan.switches and _awaits_jump(z, me, job, event):
+                due, z[event.row + at.NEXT_SIDE] = False, -z[event.row + at.HEADING]
             chosen, undecided = min(chosen, index) if due and allowed else chosen, undecided or waits
         index = event.next_guarded
     chosen = chosen if inside else mode.end_event
@@ -141,6 +149,13 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     if not inside:
         return finish(z, me, notes, job, OUTSIDE_DOMAIN)
     return _close(z, me, notes, job, undecided)
+
+
+@logic
+def _awaits_jump(z: Lane, me: Member, job: Job, event: Any) -> bool:
+    """Whether a guard is due only by its rate at zero, in a cell that the motion is about to leave."""
+    brought = event.slot == me.forced or (me.opening != 0 and me.switch_time != z[at.ORIGIN])
+    return bool(z[event.row + at.NEARNESS] == at.AT_ZERO and not brought and is_jump_ahead(z, me, job))
 
 
 @logic

@@ -14,6 +14,8 @@ from saltus.kernel.polynomial import Quintic, derivative, powers, value
 NOWHERE, UNSURE = inf, -1.0
 # Newton's method squares a correction of this size, to below the polynomial's own error.
 FINELY = 1e-5
+# A long step can magnify the rounding of its stages to this many bands.
+CONFIRMED = 4.0
 
 
 @logic
@@ -102,7 +104,7 @@ def first_crossing(
         if share < NOWHERE:
             return share, side
         if side * b[5] < -band:
-            if side * b[5] >= -min(band + doubt, SAFETY * band) and not at_floor:
+            if side * b[5] >= -min(CONFIRMED * band + doubt, SAFETY * band) and not at_floor:
                 return NOWHERE, side  # the step's own error could have done this, so it waits to be confirmed
             if max(side * b[0], side * height) <= band:
                 return 0.0, side

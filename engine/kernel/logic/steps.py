@@ -5,11 +5,20 @@ from math import inf
 from saltus.kernel import state as at
 from saltus.kernel.job import ARRIVE_TASK, DIVERGED, DONE, NONE, STEP_LIMIT, STEP_TASK, ZENO, Job
 from saltus.kernel.logic.common import is_armed, is_directed, now, task_of, trace_row, window
-from saltus.kernel.logic.failures import is_crawling, is_excused, is_run_up, must_let_time_pass, shorten, shortest_step
+from saltus.kernel.logic.failures import (
+    CRAWL,
+    is_crawling,
+    is_excused,
+    is_run_up,
+    must_let_time_pass,
+    shorten,
+    shortest_step,
+)
 from saltus.kernel.logic.inputs import pass_knot
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.logic.members import finish, record_crossing
 from saltus.kernel.logic.scan import NOWHERE, UNSURE, first_crossing, may_hop
+from saltus.kernel.logic.switches import is_jumps_guard
 
 # Primitives are resolved down to this many times the shortest step. Closer in, a stage could land on a 0/0.
 FINEST_FEATURE = 256.0
@@ -37,7 +46,7 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     elif (z[at.UNRESOLVED] != 0.0 or (at_floor and not accurate)) and is_crawling(z, me):
         return finish(z, me, notes, job, ZENO)
 
-    if earliest < 1.0 - z[at.OWN_REACH] * z[at.ROOM] and not (at_floor and earliest > 0.0):
+    if earliest == 0.0 or (1.0 - earliest) * duration > max(z[at.OWN_REACH] * z[at.ROOM] * duration, shortest):
         if start + earliest * length > start:
             z[at.LIMIT] = start + earliest * length
             return task_of(me.mode, STEP_TASK)
@@ -89,7 +98,7 @@ def _scan_guards(
             z[row + at.NEXT_SIDE] = side
             if share == UNSURE:
                 sure = False
-            elif share < earliest:
+            elif share < earliest or (share == 0.0 and plan.switches and is_jumps_guard(me, job, slot)):
                 earliest, first = share, slot
     return earliest, first, sure
 
@@ -123,4 +132,5 @@ def _give_up(z: Lane, me: Member, notes: Notes, job: Job) -> int:
         armed = is_armed(side, is_directed(me, job, slot))
         if armed and z[at.ELAPSED] > 0.0 and -z[plan.bands + slot] <= side * z[plan.values + slot] <= near:
             return _fire_now(z, me, slot)
-    return finish(z, me, notes, job, DIVERGED)
+    chatters = me.switchings > 0 and now(z) - me.switch_time <= CRAWL * shortest_step(z)
+    return finish(z, me, notes, job, ZENO if chatters else DIVERGED)

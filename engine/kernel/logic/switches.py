@@ -1,5 +1,8 @@
 """The hidden events of switches, which find their cells, cross them and slide. See transforms/switches.py."""
 
+from math import inf
+from typing import Any
+
 from saltus.kernel import state as at
 from saltus.kernel.job import NONE, ZENO, Job
 from saltus.kernel.logic.common import reset_task, window
@@ -10,9 +13,26 @@ from saltus.transforms.cells import STALE
 from saltus.transforms.switches import FALL, RELOCATE, RISE, SLIDE
 
 # Switches chatter if they are crossed this often, for each that there is, with no more than this many roundings of the
-# time between one crossing and the next.
-MOST_SWITCHINGS, NO_TIME = 64, 2.0**10
+# time between one crossing and the next; or with excursions below the tolerance or this many bands, at this share
+# of the longest interval.
+MOST_SWITCHINGS, NO_TIME, HURRIED = 64, 2.0**10, 2.0**-10
+# After this many of those for each switch, a rate at zero is no longer trusted, and sliding is tried.
 WAVERING = 2
+
+
+@logic
+def _note(job: Job, switch: int) -> int:
+    return int(job.plan.switch_notes + switch * at.SWITCH_NOTES)
+
+
+@logic
+def begin_switches(z: Lane, me: Member, notes: Notes, job: Job) -> None:
+    me.switch_time, me.switchings = -inf, 0
+    for switch in range(job.plan.switches):
+        note = _note(job, switch)
+        notes[note + at.RISEN_AT], notes[note + at.STOOD_AT], notes[note + at.CROSSED_AT] = -inf, -inf, z[at.ORIGIN]
+        notes[note + at.LONGEST], notes[note + at.LARGEST] = 0.0, 0.0
+    unsettle(z, job)
 
 
 @logic
@@ -53,9 +73,56 @@ def crossed_switch(z: Lane, me: Member, notes: Notes, job: Job, only_timed: bool
         headed = z[event.row + at.HEADING] < 0.0 and value == value
         leaves = (headed and not (wavering and z[event.row + at.NEARNESS] == at.AT_ZERO)) or event.slot == me.forced
         if leaves and _holds(z, me, job, index):
-            turned_back = z[at.ORIGIN] - notes[job.plan.rises + event.switch] <= window(z, z[at.ORIGIN])
+            since = z[at.ORIGIN] - notes[_note(job, event.switch) + at.RISEN_AT]
+            turned_back = since <= window(z, z[at.ORIGIN]) or _is_hurried(z, me, notes, job, event, WAVERING)
             return _slide_or(z, me, job, index) if event.role == FALL and turned_back else int(index)
+    return NONE if only_timed else _standing_switch(z, me, notes, job)
+
+
+@logic
+def _standing_switch(z: Lane, me: Member, notes: Notes, job: Job) -> int:
+    """An argument that has come to stand on a threshold is in neither cell, so its switch must find its own."""
+    mode, relocate = job.modes[me.mode], NONE
+    for index in range(mode.end_event, mode.end_switch):
+        event = job.events[index]
+        relocate = index if event.role == RELOCATE else relocate  # which comes first for each switch
+        if event.jumps and event.role in (RISE, FALL) and _holds(z, me, job, index):
+            stands = z[event.row + at.NEARNESS] == at.AT_ZERO and z[event.row + at.RATE] == 0.0
+            if stands and notes[_note(job, event.switch) + at.STOOD_AT] != z[at.ORIGIN]:
+                notes[_note(job, event.switch) + at.STOOD_AT] = z[at.ORIGIN]
+                return int(relocate)
     return NONE
+
+
+@rare
+def is_jump_ahead(z: Lane, me: Member, job: Job) -> bool:
+    """Whether the flow is about to jump at this instant, so that its present rates are not those of the motion."""
+    mode, ahead = job.modes[me.mode], False
+    for index in range(mode.end_event, mode.end_switch):
+        event = job.events[index]
+        if event.jumps and event.slot != NONE and _holds(z, me, job, index):
+            ahead |= z[event.row + at.HEADING] < 0.0 or event.slot == me.forced
+    return bool(ahead)
+
+
+@rare
+def is_jumps_guard(me: Member, job: Job, slot: int) -> bool:
+    """Such a guard goes before others that leave zero with it, since they may not do so after the jump."""
+    mode, found = job.modes[me.mode], False
+    for index in range(mode.end_event, mode.end_switch):
+        found |= job.events[index].slot == slot and job.events[index].jumps != 0
+    return bool(found)
+
+
+@logic
+def _is_hurried(z: Lane, me: Member, notes: Notes, job: Job, event: Any, after: int) -> bool:
+    """Whether a crossing goes on a chatter of more than `after` crossings for each switch."""
+    note, gap = _note(job, event.switch), z[at.ORIGIN] - notes[_note(job, event.switch) + at.CROSSED_AT]
+    least = max(z[at.TOLERANCE] * notes[note + at.LARGEST], NO_TIME * z[event.row + at.BAND])
+    faint = abs(z[event.row + at.RATE]) * gap <= least
+    hurried = faint and gap <= HURRIED * notes[note + at.LONGEST] and not event.timed
+    at_once = z[at.ORIGIN] - me.switch_time <= NO_TIME * window(z, z[at.ORIGIN])
+    return bool((hurried or at_once) and me.switchings > after * job.plan.switches)
 
 
 @logic
@@ -75,11 +142,15 @@ def fire_switch(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     me.event = index
     if event.slot != NONE:
         note_crossing(z, me, notes, job, event)
-        me.switchings = me.switchings + 1 if time - me.switch_time <= NO_TIME * window(z, time) else 0
+        note = _note(job, event.switch)
+        me.switchings = me.switchings + 1 if _is_hurried(z, me, notes, job, event, -1) else 0
+        gap, notes[note + at.CROSSED_AT] = time - notes[note + at.CROSSED_AT], time
+        notes[note + at.LONGEST] = max(notes[note + at.LONGEST], gap)
+        notes[note + at.LARGEST] = max(notes[note + at.LARGEST], abs(z[event.row + at.RATE]) * gap)
         me.switch_time, me.forced = time, NONE if event.slot == me.forced else me.forced
         if me.switchings > MOST_SWITCHINGS * job.plan.switches:
             me.zeno_time = time
             return finish(z, me, notes, job, ZENO)
         if event.role == RISE:
-            notes[job.plan.rises + event.switch] = time
+            notes[note + at.RISEN_AT] = time
     return reset_task(job, index)

@@ -6,6 +6,7 @@ An aimed step is checked like any other, so a wrong aim costs time and nothing e
 from math import inf
 from typing import Any
 
+from saltus.codegen.calculus import ROUNDING
 from saltus.codegen.lanes import Value, fma, maximum, minimum, sqrt, where
 from saltus.codegen.tracing import WHOLE_PACK, if_any, over_lanes
 from saltus.kernel import state as at
@@ -61,7 +62,8 @@ class Aimer:
         # The logic must see a pending crossing, a spent budget, and whatever comes near to rounding.
         again &= (z[at.PENDING] == 0.0) & (z[at.BUDGET] >= 0.0) & (share > SHORTEST)
         again &= where(trace[at.END] < 0.0, zero[HEIGHT], -zero[HEIGHT]) > clear
-        again &= share * length > SHORTEST * SHORTEST * (abs(z[at.ORIGIN]) / z[at.STEP] + goal)
+        clock = abs(z[at.ORIGIN]) / z[at.STEP] + goal
+        again &= (share * length > SHORTEST * SHORTEST * clock) & (back * length > ROUNDING * clock)
         ahead = found & (back < -reach) & (abs(trace[at.END]) > clear)
         z[at.LIMIT] = where(again | ahead, minimum(goal, z[at.LIMIT]), z[at.LIMIT])
         z[at.ATTENTION] += where(again, -inf, where(near, 1.0, 0.0))

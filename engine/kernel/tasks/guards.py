@@ -52,6 +52,7 @@ class GuardTracer:
         )
         if poles:  # within rounding of a pole a guard says nothing, and it comes out on either side without firing
             blind = (noise[Rounding.AT_POLE] > 0.0) & (band * POLE_WIDTH > abs(start)) & (abs(values[-1]) < inf)
+            blind &= (z[at.POLE] != 0.0) | (side * values[-1] >= 0.0)  # or else it is only steep
             far, side = far | blind, where(blind, where(values[-1] > 0.0, 1.0, -1.0), side)
         trace[at.END], trace[at.VERDICT], trace[at.NEXT_SIDE], zero[WAY] = values[-1], at.CLEAR, side, 0.0
 

@@ -106,9 +106,7 @@ class Rounding:
 
     def _band(self, own: Any, rounding: Value) -> Value:
         """A guard that rests just past zero stays in its band, as long as it drifts no faster than rounding."""
-        value = own[self.rows.values]
-        kept = maximum(minimum(2.0 * abs(value), own[self.rows.bands]), fma(rounding, 0.125, abs(value)))
-        return (
-            maximum(where(own[self.rows.sides] * where(value > 0.0, 1.0, -1.0) <= 0.0, kept, 0.0), rounding)
-            + LEAST_BAND
-        )
+        value, band = own[self.rows.values], own[self.rows.bands]
+        kept = minimum(maximum(2.0 * abs(value), fma(rounding, 0.125, abs(value))), fma(rounding, 0.125, band))
+        past = own[self.rows.sides] * where(value > 0.0, 1.0, -1.0) <= 0.0
+        return maximum(where(past, kept, 0.0), rounding) + LEAST_BAND
