@@ -19,6 +19,8 @@ STRETCH = 200
 LONGEST_STRETCH, CRAWLING, GROWING = 6400, 1e-2, 3.0
 # Halving down from a distant horizon would use up the stretch, so the first step is at most this, and grows by it.
 FIRST_STEP = 1024.0
+# Halved steps are counted in shares of the step, which floats can hold down to about one over its square.
+LONGEST_STEP = 1e140
 # A run takes at least this many steps, and the pilot begins with steps of the second share of it.
 FEWEST_STEPS, FIRST_SHARE = 2, 32
 # Multiples of the mean step in that stretch: close together where the best one usually lies.
@@ -42,14 +44,16 @@ def choose_step(spans: Floats, trial: Trial, few: bool) -> float:
     """`spans` are the times that the pilot's members may run for. With `few`, there are no other members."""
     members = np.arange(len(spans))
     span = float(np.median(spans[spans > 0])) if spans.any() else float(FIRST_SHARE)
-    first, longest = min(span / FIRST_SHARE, FIRST_STEP), span / FEWEST_STEPS
+    first, longest = min(span / FIRST_SHARE, FIRST_STEP), min(span / FEWEST_STEPS, LONGEST_STEP)
     if few and spans.all() and np.isfinite(spans).all():
         reached, taken = trial(members, np.full(len(spans), first), spans, GLANCE)
         if np.all(spans * np.maximum(taken, 1) <= SHORT_RUN * reached):
             return first
     reached, taken = trial(members, np.full(len(spans), first), spans, STRETCH)
     # A slow flow takes every step of its stretch whole, and has yet to show its time scale.
-    while first < longest < np.inf and np.median(reached) > 0.9 * STRETCH * first and np.median(taken) >= STRETCH:
+    while (
+        first < longest and span < np.inf and np.median(reached) > 0.9 * STRETCH * first and np.median(taken) >= STRETCH
+    ):
         first = min(longest, first * FIRST_STEP)
         reached, taken = trial(members, np.full(len(spans), first), spans, STRETCH)
     # A start from rest can take very short steps at first, which then grow.

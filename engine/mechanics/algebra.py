@@ -49,8 +49,8 @@ class Steps:
         return scale
 
     def step(self) -> sp.Symbol:
-        """The step of a run. Outside a run it is 0.2."""
-        return self._supplied(STEP, sp.Rational(1, 5))
+        """The step of a run. Outside a run it is 0.4."""
+        return self._supplied(STEP, sp.Rational(2, 5))
 
     def elapsed(self) -> sp.Expr:
         """The time since a run began. Outside a run it is 0, so the model does not depend on time through it."""

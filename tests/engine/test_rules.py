@@ -39,7 +39,7 @@ class Lane:
         self.z[[self.plan.values, self.plan.sides, self.plan.bands]] = start, side, BAND
         self.z[[at.OWN_REACH, at.ROOM]] = 1e-3, 1
         self.trace[: at.VERDICT + 1] = *rest, estimate, at.DOUBTFUL
-        return scan.first_crossing(self.z, self.job, 0, directed, BAND, False, False)
+        return scan.first_crossing(self.z, self.job, 0, directed, BAND, False, False, False)
 
     def is_due(self, value, rate, side=None):
         """With a `side`, the flow has just brought the guard here from there."""

@@ -87,8 +87,9 @@ def is_excused(z: Lane, me: Member, notes: Notes, job: Job, at_floor: bool) -> b
         return False
     share, harmless = max(LEAP_IN_TOLERANCES * z[at.TOLERANCE], LEAP), True
     for i in range(plan.shown):
-        if z[plan.rates + i] == 0.0 and z[at.STATE + i] == 0.0 == notes[plan.largest + i]:
-            notes[plan.largest + i] = inf  # it has yet to move, so it has no size to be judged by
+        if z[at.STATE + i] == 0.0 == notes[plan.largest + i]:
+            # It has yet to move, so it has no size to be judged by, unless it sets out at once.
+            notes[plan.largest + i] = inf if abs(z[plan.rates + i]) <= abs(z[plan.next_rates + i]) else 0.0
         moved = abs(z[plan.next_state + i] - z[at.STATE + i])
         harmless &= moved <= share * max(notes[plan.largest + i], abs(z[at.STATE + i]))
     return bool(run_up or harmless)
@@ -110,7 +111,10 @@ def must_let_time_pass(z: Lane, me: Member, job: Job, slot: int) -> bool:
     """
     if z[at.ELAPSED] > 0.0 or (me.switch_time == z[at.ORIGIN] and me.switchings > 0):
         return False
-    key = me.mode * job.plan.guards + slot
+    mode, key = job.modes[me.mode], me.mode * job.plan.guards + slot
+    for index in range(mode.first_event, mode.end_event if me.firings else 0):
+        if job.events[index].slot == slot and job.events[index].name == job.events[me.event].name:
+            return False  # it is only bouncing on, which ends as an accumulation
     if me.stall_time != z[at.ORIGIN]:
         me.stall_time, me.stall, me.stalls = z[at.ORIGIN], key, 0
         return False

@@ -52,13 +52,13 @@ def _at_end(z: Lane, b: Quintic, side: float, band: float, doubt: float) -> floa
 
 @logic
 def first_crossing(
-    z: Lane, job: Job, slot: int, directed: bool, band: float, at_floor: bool, run_up: bool
+    z: Lane, job: Job, slot: int, directed: bool, band: float, at_floor: bool, brief: bool, run_up: bool
 ) -> tuple[float, float]:
     """The share of the step at which a guard first crosses so as to fire, and its side before that.
 
     With no such crossing, the side is the one at the step's end. A guard's side is the sign that it had when it was
     last outside `band`, or 0 if it has yet to leave. The share is 0 if it never leaves the band before it crosses,
-    and above 1 if the crossing is within reach beyond the step's end.
+    and above 1 if the crossing is within reach beyond the step's end. A `brief` step has no error of its own.
     """
     row, b, side = trace_row(job, slot), _coefficients(z, job, slot), z[job.plan.sides + slot]
     # Across a pole, the part of the band that is the guard's motion would excuse any misfit.
@@ -103,8 +103,16 @@ def first_crossing(
         share = _at_end(z, b, side, band, doubt)
         if share < NOWHERE:
             return share, side
+        # One that comes straight down from well outside its band is taken to its very zero.
+        if (
+            side * b[5] < -band / SAFETY
+            and side * b[0] > SAFETY * band
+            and turn == 0.0
+            and side * (b[4] - b[5]) > band + doubt
+        ):
+            return root(powers(b), 0.0, 1.0, side, 0.1 * sqrt(z[at.REACH])), side
         if side * b[5] < -band:
-            if side * b[5] >= -min(CONFIRMED * band + doubt, SAFETY * band) and not at_floor:
+            if side * b[5] >= -min(CONFIRMED * band + doubt, SAFETY * band) and not brief:
                 return NOWHERE, side  # the step's own error could have done this, so it waits to be confirmed
             if max(side * b[0], side * height) <= band:
                 return 0.0, side

@@ -84,23 +84,30 @@ def _scan_guards(
             rate, value = notes[plan.departures + slot] if fresh else 0.0, z[plan.values + slot]
             chord = 0.0 if at_floor else abs(z[row + at.END] - value) / (16.0 * duration)
             band = z[plan.bands + slot] + max(abs(rate), chord) * coincident
-            run_up = is_run_up(z, me)
-            share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor, run_up)
+            run_up, brief = is_run_up(z, me), duration <= FINEST_FEATURE * shortest_step(z)
+            share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor, brief, run_up)
             if share == 0.0 and fresh and not at_floor:
                 away = side * value > z[plan.bands + slot] + abs(rate) * window(z, now(z))
                 share = (
                     UNSURE if away or may_hop(z, job, slot, side, rate * duration, inf if run_up else band) else share
                 )
             elif 0.0 < share < NOWHERE and max(abs(value), abs(z[row + at.END])) <= NOISE * band and not at_floor:
-                # The stages' noise can look like a crossing, unless the guard has just set out on a hop.
-                rise = side * notes[plan.departures + slot] * z[at.NEXT_ELAPSED] * z[at.STEP]
-                share = share if band < rise and (fresh or rise < NOISE * NOISE * band) else UNSURE
+                share = share if _is_foreseen(z, notes, job, slot, side, band, fresh) else UNSURE
             z[row + at.NEXT_SIDE] = side
             if share == UNSURE:
                 sure = False
             elif share < earliest or (share == 0.0 and plan.switches and is_jumps_guard(me, job, slot)):
                 earliest, first = share, slot
     return earliest, first, sure
+
+
+@rare
+def _is_foreseen(z: Lane, notes: Notes, job: Job, slot: int, side: float, band: float, fresh: bool) -> bool:
+    """Whether a guard's rate at the last instant leads to a crossing, by a hop or straight. Noise can look like one."""
+    rise = side * notes[job.plan.departures + slot] * z[at.NEXT_ELAPSED] * z[at.STEP]
+    fall = side * (z[job.plan.values + slot] - z[trace_row(job, slot) + at.END])
+    hops, straight = band < rise and (fresh or rise < NOISE * NOISE * band), fresh and abs(rise + fall) < 0.25 * fall
+    return bool(hops or straight)
 
 
 @logic

@@ -31,7 +31,8 @@ OUT_OF_STEP = 64.0
 def note_firing(z: Lane, me: Member, notes: Notes, job: Job, fired: int) -> None:
     """Before a reset: how near to rounding this guard's motion is, and how soon another could reach zero."""
     plan = job.plan
-    me.slowest, me.clearance = min(me.slowest, abs(me.rate) / me.band), inf
+    interval, me.fired_time, me.clearance = z[at.ORIGIN] - me.fired_time, z[at.ORIGIN], inf
+    me.shallowest = min(me.shallowest, abs(me.rate) * interval / me.band if interval > 0.0 else inf)
     if me.event == me.anchor and me.seen >= 2 and me.ratio < 1.0:
         for slot in range(job.modes[me.mode].guard_count):
             row = trace_row(job, slot)
@@ -69,12 +70,12 @@ def time_to_accumulation(z: Lane, me: Member, notes: Notes, job: Job) -> float:
         me.cycle, me.clearance = me.since, 0.0
     gap = time - me.anchor_time
     ratio = gap / me.gap
-    drift, slowest = ratio - me.ratio, me.slowest
+    drift, shallowest = ratio - me.ratio, me.shallowest
     steady = me.seen >= 3 and ratio < 1.0 - 1e-6 and abs(drift) <= 0.01 * (1.0 - ratio)
-    me.since, me.seen, me.anchor_time, me.gap, me.ratio, me.slowest = 0, me.seen + 1, time, gap, ratio, inf
+    me.since, me.seen, me.anchor_time, me.gap, me.ratio, me.shallowest = 0, me.seen + 1, time, gap, ratio, inf
     shrinking, me.depth = abs(me.rate) * gap / me.depth, abs(me.rate) * gap
     me.deepest = max(me.deepest if ratio < 1.0 else 0.0, me.depth) if me.seen > 1 else 0.0
-    left = _skip(z, me, notes, job, drift, slowest, shrinking) if steady else NOT_YET
+    left = _skip(z, me, notes, job, drift, shallowest, shrinking) if steady else NOT_YET
     if left != NOT_YET:
         return left
     for i in range(job.plan.shown):
@@ -90,7 +91,7 @@ def _is_crowded(me: Member, left: float) -> bool:
 
 
 @rare
-def _skip(z: Lane, me: Member, notes: Notes, job: Job, drift: float, slowest: float, shrinking: float) -> float:
+def _skip(z: Lane, me: Member, notes: Notes, job: Job, drift: float, shallowest: float, shrinking: float) -> float:
     """Go to the limit if that is as accurate as going on, or if rounding will soon make going on impossible."""
     ratio, tolerance, last = me.ratio, z[at.TOLERANCE], job.plan.history
     ahead = ratio + drift * min(ratio / (1.0 - ratio * ratio), 1.0)  # the ratio settles as the intervals shrink
@@ -103,7 +104,7 @@ def _skip(z: Lane, me: Member, notes: Notes, job: Job, drift: float, slowest: fl
     limit = LAST_RESORT if crowded else RESOLVABLE
     # Excursions that shrink quickly may be lost in rounding by the next firing.
     blurred = depth * min(4.0 * shrinking, 1.0) <= limit * me.band or (
-        slowest * me.gap <= limit and left <= LONGEST_SKIP * pace
+        shallowest <= limit and left <= LONGEST_SKIP * pace
     )
     if not (unseen or blurred) or z[at.ORIGIN] + left > z[at.STOP]:
         return NOT_YET

@@ -7,14 +7,12 @@ from saltus.codegen.calculus import TINY
 from saltus.codegen.lanes import Value, floor, fma, maximum, minimum, where
 from saltus.codegen.tracing import WHOLE_PACK, if_any, over_lanes, scratch
 from saltus.kernel import state as at
-from saltus.kernel.job import AT_REST, SAFETY
+from saltus.kernel.job import AT_REST
 from saltus.kernel.tasks.flow import DURATION
 from saltus.kernel.tasks.rounding import Rounding
 
 # Storing a state rounds it by this share, so a smaller error would be lost.
 LAST_PLACE = 2.0**-52
-# The tolerance is relative to a state's whole swing, of which a step covers at most one part in about this many.
-SWING = 3.0
 # A state whose error estimates are below this share of its motion is at least roughly right.
 RESOLVED = 0.25
 HIGHEST_POWER = 13.0
@@ -89,25 +87,24 @@ class ErrorEstimator:
         length, start = clock[DURATION], z[at.STATE + state]
         earlier = abs(minimum(z[self.rows.swings + state], abs(start)))
         motion = maximum(minimum(abs(rates[0]), abs(rates[-1])) * length, earlier, abs(end - start))
-        return length / fma(motion, SWING * z[at.TOLERANCE], fma(abs(start), LAST_PLACE, TINY))
+        return length / fma(motion, z[at.TOLERANCE], fma(abs(start), LAST_PLACE, TINY))
 
     def _discount_rounding(self, z: Any, clock: Any, stages: Any, point: Any, noise: Any, lanes: Value) -> None:
         """Judge the step again, by what is beyond each state's rounding."""
         flow, length, every, moving = self.flow, clock[DURATION], self._nothing(), self._nothing()
-        changes = [point[k] - z[at.STATE + i] for k, i in enumerate(flow.moving)]
-        errors = [[*map(abs, self.method.estimates(flow.across(stages, k)))] for k in range(len(flow.moving))]
-        resolved = [sum(own) * length <= RESOLVED * abs(change) for own, change in zip(errors, changes, strict=True)]
-        inherited = self.rounding.inherited(z, point[len(flow.moving) :], noise, resolved)
+        rates = [flow.across(stages, k) for k in range(len(flow.moving))]
+        errors, starting, sound = [[*map(abs, self.method.estimates(own))] for own in rates], [], []
         for k, i in enumerate(flow.moving):
-            rates = flow.across(stages, k)
-            # A state that is zero by a symmetry, as many derivatives are, moves only by the errors of the others.
-            idle = maximum(*map(abs, self.method.spread(rates))) < SAFETY * inherited[k]
-            excused = self.rounding.of(noise, k) + where(idle, SAFETY * inherited[k], 0.0)
-            beyond, weight = [maximum(0.0, e - excused) for e in errors[k]], self._weight(z, clock, i, point[k], rates)
             # A step that is far too long also leaves a state's first rate far behind, but not as a power of time does.
-            power = rates[-1] * length / changes[k]
-            from_rest = (abs(rates[0]) <= AT_REST * abs(rates[-1])) & (power > 1.0) & (power < HIGHEST_POWER)
-            every, moving = _added(every, beyond, weight), _added(moving, beyond, where(from_rest, 0.0, weight))
+            power = rates[k][-1] * length / (change := point[k] - z[at.STATE + i])
+            starting.append((abs(rates[k][0]) <= AT_REST * abs(rates[k][-1])) & (power > 1.0) & (power < HIGHEST_POWER))
+            sound.append(starting[k] | (sum(errors[k]) * length <= RESOLVED * abs(change)))
+        peaks = [maximum(*map(abs, self.method.spread(own))) for own in rates]
+        idle = self.rounding.idle(z, point[len(flow.moving) :], noise, sound, peaks, length)
+        for k, i in enumerate(flow.moving):
+            excused, weight = self.rounding.of(noise, k) + idle[k], self._weight(z, clock, i, point[k], rates[k])
+            beyond = [maximum(0.0, error - excused) for error in errors[k]]
+            every, moving = _added(every, beyond, weight), _added(moving, beyond, where(starting[k], 0.0, weight))
         poison = 0.0 * z[at.ERROR]
         error = self.method.error(every) + poison
         z[at.CAREFUL] = where(lanes & (error + error < z[at.ERROR]), 1.0, z[at.CAREFUL])

@@ -13,6 +13,7 @@ from saltus.codegen.lanes import Value, fma, maximum, minimum, where
 from saltus.codegen.primitives import POLE
 from saltus.codegen.tracing import if_any, over_lanes, scratch
 from saltus.kernel import state as at
+from saltus.kernel.job import SAFETY
 from saltus.kernel.tasks.flow import DURATION, START, Flow
 
 # A guard's band is at least this, which is well above the error that TINY allows in a state.
@@ -49,19 +50,31 @@ class Rounding:
         size = noise[self.SIZES + place]
         return where((noise[self.CAREFUL] > 0.0) & (size < inf), ROUNDING * size, 0.0)
 
-    def inherited(self, z: Any, time: Any, noise: Any, resolved: Sequence[Value]) -> list[Value]:
-        """The error that each rate has at the step's end, at `time`, from the moving states that are `resolved`."""
+    def idle(
+        self, z: Any, time: Any, noise: Any, sound: Sequence[Value], peaks: Sequence[Value], length: Value
+    ) -> list[Value]:
+        """The error of each rate whose peak is hardly more than what it has from the errors of other states, or 0.
+
+        A state that is zero by a symmetry, as many derivatives are, moves by that alone. It is measured at the step's
+        end, at `time`, as far as the states are `sound` there, and then passed on once more.
+        """
         flow, count = self.flow, self.flow.layout.states
         ends, of_states, found = scratch(z, count), scratch(z, count), scratch(z, self._states)
         for i in range(count):
-            trusted = resolved[flow.moving.index(i)] if i in flow.moving else None
-            ends[i] = (
-                z[at.STATE + i] if trusted is None else where(trusted, z[self.rows.next_state + i], z[at.STATE + i])
-            )
-            error = z[at.TOLERANCE] * abs(ends[i] - z[at.STATE + i])
-            of_states[i] = fma(error, 1.0 / ROUNDING, noise[self._states + i])
-        over_lanes(self._store_sizes, z, ends, time, of_states, found)
-        return [where(found[k] < inf, ROUNDING * found[k], 0.0) for k in range(len(flow.moving))]
+            ends[i], of_states[i] = z[at.STATE + i], noise[self._states + i]
+        errors: list[Value] = [0.0] * len(flow.moving)
+        for _ in range(2):
+            for k, i in enumerate(flow.moving):
+                ends[i] = where(sound[k] | (errors[k] > 0.0), z[self.rows.next_state + i], z[at.STATE + i])
+                error = fma(z[at.TOLERANCE], abs(ends[i] - z[at.STATE + i]), errors[k] * length)
+                of_states[i] = fma(error, 1.0 / ROUNDING, noise[self._states + i])
+            over_lanes(self._store_sizes, z, ends, time, of_states, found)
+            inherited = [SAFETY * ROUNDING * found[k] for k in range(len(flow.moving))]
+            errors = [
+                where((peak < e) & (e < inf), minimum(e, SAFETY * peak), 0.0)
+                for peak, e in zip(peaks, inherited, strict=True)
+            ]
+        return errors
 
     def stay_careful(self, z: Any, noise: Any) -> None:
         """The bands of a step that is tried again were measured over too long a time."""
@@ -108,5 +121,5 @@ class Rounding:
         """A guard that rests just past zero stays in its band, as long as it drifts no faster than rounding."""
         value, band = own[self.rows.values], own[self.rows.bands]
         kept = minimum(maximum(2.0 * abs(value), fma(rounding, 0.125, abs(value))), fma(rounding, 0.125, band))
-        past = own[self.rows.sides] * where(value > 0.0, 1.0, -1.0) <= 0.0
+        past = (own[self.rows.sides] * where(value > 0.0, 1.0, -1.0) <= 0.0) & (abs(value) <= SAFETY * band)
         return maximum(where(past, kept, 0.0), rounding) + LEAST_BAND
