@@ -17,8 +17,9 @@ class System:
     """`states` and `parameters` are names, and begin with the model's own.
 
     A model's metadata may ask for what only a run knows. Each definition among its `scales` becomes the largest size
-    that another has had at any instant so far, and those named by `step` and `elapsed` become the step and the time
-    since the start. Conditions whose names begin with its `thresholds` allow for rounding themselves.
+    that another has had at any instant so far. Those named by `step`, `longest_step` and `elapsed` become the step, the
+    longest taken so far, and the time since the start. Conditions whose names begin with its `thresholds` allow for
+    rounding themselves.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class System:
             name: of for name, of in model.metadata.get("scales", {}).items() if {name, of} <= defined.keys()
         }
         self.settings: dict[str, str] = {name: " step" for name in defined if name == model.metadata.get("step")}
+        self.longest = [name for name in defined if name == model.metadata.get("longest_step")]
         clock = {}
         if (name := model.metadata.get("elapsed")) in defined:
             self.settings[START.name], clock[name] = " start_time", time - START
@@ -53,7 +55,7 @@ class System:
             self.events[event.mode].append(event)
 
     def _declare(self, states: list[str], fixed: int) -> None:
-        self.states = [*states, *self.scales]
+        self.states = [*states, *self.longest, *self.scales]
         self._loads = {
             "time": ("t", False),
             **{name: (f"x[{i}]", False) for i, name in enumerate(self.states)},
@@ -65,7 +67,7 @@ class System:
         return Lowering(self._loads, {name: in_mode(value, mode) for name, value in self._formulas.items()}, hot)
 
     def flow(self, mode: str) -> list[sp.Expr]:
-        return [*self.modes[mode].values(), *[sp.S.Zero] * len(self.scales)]
+        return [*self.modes[mode].values(), *[sp.S.Zero] * (len(self.longest) + len(self.scales))]
 
     def is_threshold(self, name: str) -> bool:
         return name.startswith(self.model.metadata.get("thresholds", ()))

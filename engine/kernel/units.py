@@ -91,6 +91,7 @@ def mode_unit(system: System, layout: Layout, mode: str, first_task: int) -> Uni
         KINDS=[argument.kind for argument in found],
         WAVES=waves,
         SCALES=len(scales),
+        LONGEST=[system.states.index(name) for name in system.longest],
     )
     return Unit(f"{source}# {layout}\n", dict(enumerate(MODE_TASKS, first_task)), len(motion.writer.hoisted))
 

@@ -10,7 +10,7 @@ from saltus.description.expressions import ByMode
 Vector = Sequence[sp.Expr]
 
 PREFIX = "mech_"
-STEP, ELAPSED = f"{PREFIX}step", f"{PREFIX}elapsed"
+STEP, ELAPSED, LONGEST = (f"{PREFIX}{name}" for name in ("step", "elapsed", "longest_step"))
 # A pivot this small beside its row's own scale is rounding: the row repeats earlier ones.
 DEPENDENT = 1e-12
 
@@ -49,8 +49,13 @@ class Steps:
         return scale
 
     def step(self) -> sp.Symbol:
-        """The step of a run. Outside a run it is 0.4."""
-        return self._supplied(STEP, sp.Rational(2, 5))
+        """The step of a run. Outside a run it is 0.1."""
+        return self._supplied(STEP, sp.Rational(1, 10))
+
+    def pace(self) -> sp.Expr:
+        """The longest step taken so far, which follows the motion where `step` is far too long."""
+        longest, step = self._supplied(LONGEST, sp.S.Zero), self.step()
+        return self.choose(self.above(longest), self.let(sp.Max(longest, step / 256, evaluate=False)), step)
 
     def elapsed(self) -> sp.Expr:
         """The time since a run began. Outside a run it is 0, so the model does not depend on time through it."""

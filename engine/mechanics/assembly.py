@@ -7,7 +7,7 @@ import sympy as sp
 
 from saltus.description.events import Event
 from saltus.description.expressions import ByMode, branches
-from saltus.mechanics.algebra import ELAPSED, PREFIX, STEP
+from saltus.mechanics.algebra import ELAPSED, LONGEST, PREFIX, STEP
 from saltus.mechanics.contacts import OPEN, SLIP_SIGN, STICK, Mode, all_modes
 from saltus.mechanics.motion import Motion
 from saltus.mechanics.strikes import Landing
@@ -52,6 +52,7 @@ class Assembly:
             "steady": [symbol.name for symbol in definitions if symbol in steps.steady],
             "scales": {scale.name: source.name for scale, source in steps.scales.items() if scale in definitions},
             "step": STEP,
+            "longest_step": LONGEST,
             "elapsed": ELAPSED,
             "thresholds": PREFIX,
         }

@@ -22,7 +22,7 @@ Reset = dict[sp.Symbol, sp.Expr]
 # A model defines this as true. Overriding it with false makes an impact ignore other contacts that are just touching.
 TOGETHER = sp.Symbol("contacts_strike_together")
 # Drift decays at this rate per step, unless the mechanism gives its own: quick beside a run, and never stiff.
-STABILISATION = sp.Rational(8, 5)
+STABILISATION = sp.Rational(2, 5)
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ class Motion:
         if row.exact:
             return sp.S.Zero
         rate = self.mechanism.stabilisation
-        rate = STABILISATION / self.steps.step() if rate is None else rate
+        rate = STABILISATION / self.steps.pace() if rate is None else rate
         return self.steps.let(-row.bias - 2 * rate * row.velocity - rate**2 * (row.gap or 0))
 
     def gap_acceleration(self, mode: Mode, index: int) -> sp.Expr:

@@ -47,7 +47,7 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
     me.run_up = me.run_up + 1 if only_error and z[at.MOVING_ERROR] <= 1.0 < z[at.ERROR] else 0
     if me.run_up == 1:
         _expect_motion(z, job)
-    if me.failures > 1:
+    if me.failures > 2:
         z[at.CAREFUL] = max(z[at.CAREFUL], 1.0)
     # A halving divides the error by 2 to the order, so a larger error takes two. Beyond that the law no longer holds.
     halvings = max(2 if z[at.ERROR] > 2 << plan.order else 1, 2 * me.run_up, min(me.failures - PATIENCE, DEEPEST_CUT))

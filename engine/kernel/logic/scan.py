@@ -79,10 +79,15 @@ def first_crossing(
         # A touch is settled to rounding, in a step so short that the band has been measured there.
         fine, shape = SAFETY * band if _spread(b) <= REMEASURE * band else 0.0, b
         if abs(b[0]) <= band:
-            # It may curve away, as a slide does from rest. A dip within the doubt is then below the tolerance.
+            # It may curve away, as a slide or a lift does from rest. A dip within the doubt is then below the tolerance.
             fine, shallow = SAFETY * band, max(SAFETY * band, z[at.TOLERANCE] * _spread(b))
             if abs(b[1]) <= doubt < 0.1 * side * b[2] and doubt * (doubt / abs(b[2])) <= 10.0 * shallow:
                 shape = (b[2] / 3.0, b[2] / 1.5, b[2], b[3], b[4], b[5])
+            elif (
+                max(abs(b[1]), abs(b[2])) <= doubt < 0.1 * side * b[3]
+                and doubt * sqrt(doubt / abs(b[3])) <= 10.0 * shallow
+            ):
+                shape = (b[3] / 4.0, b[3] / 2.0, b[3] / 1.5, b[3], b[4], b[5])
         trusted = at_floor or (run_up and abs(b[0]) <= band) or doubt <= fine
         count, heading = turns(shape, 0.5 * band)
         if (count > 1 and not (at_floor or _spread(b) <= fine)) or (not trusted and _weak_near_zero(shape, doubt)):

@@ -36,7 +36,7 @@ class Dop853(Method):
         return expected / sqrt(fma(third, 0.01, expected + _NEVER_ZERO))
 
     def is_rough(self, squares: Sequence[Value]) -> Value:
-        return squares[1] + squares[2] > 1e-3 * squares[0]
+        return squares[1] + squares[2] > 1e-2 * squares[0]
 
     def polynomial(self, values: Sequence[Value]) -> Quintic:
         inner = [values[0] + change for change in dots([(weights, _changes(values)) for weights in tableau.BERNSTEIN])]

@@ -228,6 +228,8 @@ def _advance(z: Any, walk: Any, passed: Value) -> None:
     switch, blur = walk[SWITCH_AT] * length, maximum(walk[SWITCH_BLUR] * length, walk[SHORTEST])
     known = walk[SWITCH_AT] < inf
     leaps = known & (switch < 3.0 * blur)
+    # An interval that is not resolved can show a false switch at its end again and again, so some cuts are not made.
+    known &= leaps | (walk[COUNT] > 8.0 * floor(walk[COUNT] / 8.0)) | (walk[COUNT] == 0.0)
     forced = passed & (walk[FAILED] > 0.0)
     walk[FROM] = where(passed, walk[TO], where(searching & leaps, start + switch + blur, start))
     grown = where(walk[CUT] < inf, walk[WIDTH], 2.0 * walk[WIDTH])

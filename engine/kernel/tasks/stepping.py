@@ -4,7 +4,7 @@ from functools import partial
 from math import inf
 from typing import Any
 
-from saltus.codegen.lanes import dots, floor, fma, minimum, where
+from saltus.codegen.lanes import dots, floor, fma, maximum, minimum, where
 from saltus.codegen.tracing import WHOLE_PACK, if_any, over_lanes, scratch
 from saltus.kernel import state as at
 from saltus.kernel.methods.method import Stage
@@ -99,6 +99,9 @@ class Stepper:
         for i in self.moving:
             moved = where(accepted, abs(z[rows.next_state + i] - z[at.STATE + i]), 0.0)
             out[rows.swings + i] = where(moved > abs(z[rows.swings + i]), moved, z[rows.swings + i])
+        for i in self.flow.code.LONGEST:
+            duration = where(accepted, (z[at.NEXT_ELAPSED] - z[at.ELAPSED]) * z[at.STEP], 0.0)
+            out[at.STATE + i] = maximum(duration, z[at.STATE + i])
         moves = [(at.ELAPSED, at.NEXT_ELAPSED), (at.SIZE, at.NEXT_SIZE)]
         moves += [(at.STATE + i, rows.next_state + i) for i in self.moving]
         moves += [(rows.rates + i, rows.next_rates + i) for i in self.moving]
