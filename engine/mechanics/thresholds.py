@@ -97,7 +97,7 @@ class Scales:
         natural = let(speed + sp.sqrt(acceleration * length))
         noise = let(TOUCH * natural + ROUNDING * acceleration * step)
         slack = let(SLACK * length + 10 * touch + ROUNDING * acceleration * span**2)
-        height = self.steps.choose(self.steps.above(acceleration), speed**2 / acceleration, sp.S.Zero)
+        height = self._height(speed**2, acceleration, step)
         return Thresholds(
             sunk=let(ROUNDING * (terms + touch)),
             touch=touch,
@@ -150,8 +150,16 @@ class Scales:
             for (q, rate), inertia in zip(self.rates.items(), self.inertias, strict=True)
             if not self.moving.isdisjoint(partial(plain, q).free_symbols)
         ]
-        height = row.mobility * sp.Add(*bent) / acceleration if bent and acceleration != 0 else sp.S.Zero
-        return steps.let(size([row.gap, *arms]) + steps.choose(steps.above(acceleration), height, sp.S.Zero))
+        height = self._height(row.mobility * sp.Add(*bent), acceleration, steps.elapsed())
+        return steps.let(size([row.gap, *arms]) + height)
+
+    def _height(self, square: sp.Expr, acceleration: sp.Expr, duration: sp.Expr) -> sp.Expr:
+        """How far a speed, given by its square, carries against an acceleration within some time."""
+        if square == 0 or acceleration == 0:
+            return sp.S.Zero
+        steps, square = self.steps, self.steps.let(square)
+        farthest = steps.let(sp.sqrt(square) * duration)
+        return steps.choose(steps.above(acceleration * farthest, square), square / acceleration, farthest)
 
     def _waves(self, formula: sp.Expr) -> dict[sp.Expr, sp.Expr]:
         """A sum as {a product of moving sines and cosines, or 1: what multiplies it}."""

@@ -223,7 +223,7 @@ class Transitions:
         """These guards jump through zero where a surface has a corner or a step, and the mode is entered afresh."""
         for i in self.closed:
             row, own = self.motion.normals[i], self.limits[i]
-            misses = [(row.gap, own.depth), (row.velocity, own.creep)] if self.contacts[i].gap.has(*SWITCHED) else []
+            misses = [(row.gap, own.slack), (row.velocity, own.creep)] if self.contacts[i].gap.has(*SWITCHED) else []
             for miss, most in misses:
                 yield self.change("corner", i, self.mode[i], guard=4 * most**2 - miss**2)
 

@@ -67,9 +67,9 @@ class GuardTracer:
             trace[at.NEXT_SIDE] = where(far, side, next_side)
             z[at.ATTENTION] += verdict
 
-            # An arrival must not leap over a dip that lies just beyond the step.
+            # An arrival must stay well short of a turn that lies just beyond its zero.
             slope, bend = 5.0 * (b[5] - b[4]), 10.0 * (b[5] - 2.0 * b[4] + b[3])
-            dips = (b[5] * slope < 0.0) & (slope * slope > b[5] * bend) & (far ^ True)
+            dips = (slope * slope > abs(b[5] * bend)) & (far ^ True)
             z[at.ROOM] = where(dips, minimum(maximum(abs(slope / bend), LEAST_ROOM), z[at.ROOM]), z[at.ROOM])
 
             (ahead,) = dots([(AT_TWO, b)])
