@@ -133,6 +133,7 @@ SCHEMA += [
     # Steps that fail.
     Field("failed_at", float, PRIVATE, "the time from which a step last failed"),
     Field("failures", int, PRIVATE, "how many have failed from there"),
+    Field("retries", int, PRIVATE, "how many have failed in all"),
     Field("run_up", int, PRIVATE, "how many of the last of those failed only for states that start from rest"),
     Field("crawl_time", float, PRIVATE, "when it last took a failed step, as none could be shorter"),
     Field("crawls", int, PRIVATE, "how many of those it has taken in quick succession"),

@@ -41,7 +41,7 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
             notes[plan.largest + i] = max(notes[plan.largest + i], abs(z[at.STATE + i]))
         for slot in range(job.modes[me.mode].guard_count):
             notes[plan.heights + slot] = max(notes[plan.heights + slot], abs(z[plan.values + slot]))
-    me.failures += 1
+    me.failures, me.retries = me.failures + 1, me.retries + 1
     if me.failures == 1 and only_error and z[at.CAREFUL] == 1.0:  # it may have been rounding alone
         return task_of(me.mode, STEP_TASK)
     me.run_up = me.run_up + 1 if only_error and z[at.MOVING_ERROR] <= 1.0 < z[at.ERROR] else 0

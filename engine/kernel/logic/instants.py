@@ -59,7 +59,7 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     me.opening, me.entering, me.cursor, me.firings, me.forced, me.arriving = 0, 1, 0, 0, NONE, 0
     me.anchor, me.seen, me.since, me.patience, me.zeno_mode, me.cycle = NONE, 0, 2, 2, NONE, 0
     me.anchor_time, me.gap, me.ratio, me.zeno_time, me.skipped, me.strobes = 0.0, 0.0, 0.0, nan, 0.0, 0.0
-    me.ending, me.shallowest, me.disturbed, me.unwatched, me.delays = NONE, inf, 0, 0, 0
+    me.ending, me.shallowest, me.disturbed, me.unwatched, me.delays, me.retries = NONE, inf, 0, 0, 0, 0
     me.crawl_time, me.stall_time, me.fired_time, me.resuming = -inf, nan, -inf, plan.resuming
     for i in range(plan.states):
         z[at.STATE + i], z[plan.blur + i] = given(me, job, START_STATE + i) if i < plan.shown else 0.0, 0.0

@@ -106,7 +106,8 @@ def finish(z: Lane, me: Member, notes: Notes, job: Job, status: int) -> int:
     heap[first + FINAL_EVENTS * stride] = me.events
     heap[first + FINAL_CROSSINGS * stride] = me.crossings
     heap[first + FINAL_ZENO * stride] = me.zeno_time
-    heap[first + FINAL_STEPS * stride] = plan.max_steps - z[at.BUDGET]
+    # For the pilot. A step that fails costs about two, with its logic and the care that follows.
+    heap[first + FINAL_STEPS * stride] = plan.max_steps - z[at.BUDGET] + me.retries
     first += FINAL_STATE * stride
     count = plan.coordinates if plan.crossings else plan.shown
     for k in range(count):

@@ -61,7 +61,11 @@ def hides(kind: str, argument: Hull, rounding: Value, exponent: Value) -> Value:
         # Its rounding is known at the start, and may be far less at the end.
         least = minimum(b[0], b[5])
         dips = (minimum(*b[1:5]) + margin + rounding < 0.5 * least) | (margin > 0.25 * high)
-        narrow = (high > RATIO * low) & (dips | (least > where(b[0] <= b[5], rounding, rounding / 1024.0))) & (least >= -rounding)
+        narrow = (
+            (high > RATIO * low)
+            & (dips | (least > where(b[0] <= b[5], rounding, rounding / 1024.0)))
+            & (least >= -rounding)
+        )
     else:
         ends = maximum(abs(b[0]), abs(b[5]))
         narrow = (exponent > primitives.HIGHEST_PLAIN_POWER) & (exponent * (maximum(-low, high) - ends) > RISE * ends)
