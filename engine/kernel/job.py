@@ -28,6 +28,8 @@ STEP_TASK, ARRIVE_TASK, EXAMINE_TASK, COMMIT_TASK, PREPARE_TASK, READ_TASK, EXTR
 TASKS_PER_MODE = 8
 DONE = -1
 
+# A step's clock, with which its interpolant begins too: when it starts, and how long it takes.
+START, DURATION, CLOCK_ROWS = range(3)
 # Columns of `starts`, which are followed by the states, the varying parameters, and each signal's table.
 BEGIN, UNTIL, PERIOD, DRAW_INDEX, PAUSE_TIME, START_STATE = range(6)
 # Columns of `finals`, which are followed by the states or coordinates, the minima and the maxima.

@@ -77,18 +77,10 @@ def first_crossing(
     turn, height = 0.0, b[0]
     if not is_monotone(b, max(doubt, band)):
         # A touch is settled to rounding, in a step so short that the band has been measured there.
-        fine, shape = SAFETY * band if _spread(b) <= REMEASURE * band else 0.0, b
-        if abs(b[0]) <= band:
-            # It may curve away, as a slide or a lift does from rest. A dip within the doubt is then below the tolerance.
-            fine, shallow = SAFETY * band, max(SAFETY * band, z[at.TOLERANCE] * _spread(b))
-            if abs(b[1]) <= doubt < 0.1 * side * b[2] and doubt * (doubt / abs(b[2])) <= 10.0 * shallow:
-                shape = (b[2] / 3.0, b[2] / 1.5, b[2], b[3], b[4], b[5])
-            elif (
-                max(abs(b[1]), abs(b[2])) <= doubt < 0.1 * side * b[3]
-                and doubt * sqrt(doubt / abs(b[3])) <= 10.0 * shallow
-            ):
-                shape = (b[3] / 4.0, b[3] / 2.0, b[3] / 1.5, b[3], b[4], b[5])
-        trusted = at_floor or (run_up and abs(b[0]) <= band) or doubt <= fine
+        at_zero = abs(b[0]) <= band
+        fine = SAFETY * band if at_zero or _spread(b) <= REMEASURE * band else 0.0
+        shape = _straightened(z, b, side, band, doubt) if at_zero else b
+        trusted = at_floor or (run_up and at_zero) or doubt <= fine
         count, heading = turns(shape, 0.5 * band)
         if (count > 1 and not (at_floor or _spread(b) <= fine)) or (not trusted and _weak_near_zero(shape, doubt)):
             return UNSURE, side
@@ -109,20 +101,28 @@ def first_crossing(
         if share < NOWHERE:
             return share, side
         # One that comes straight down from well outside its band is taken to its very zero.
-        if (
-            side * b[5] < -band / SAFETY
-            and side * b[0] > SAFETY * band
-            and turn == 0.0
-            and side * (b[4] - b[5]) > band + doubt
-        ):
-            return root(powers(b), 0.0, 1.0, side, 0.1 * sqrt(z[at.REACH])), side
-        if side * b[5] < -band:
-            if side * b[5] >= -min(CONFIRMED * band + doubt, SAFETY * band) and not brief:
+        straight = turn == 0.0 and side * b[0] > SAFETY * band and side * (b[4] - b[5]) > band + doubt
+        if side * b[5] < (-band / SAFETY if straight else -band):
+            if side * b[5] >= -min(CONFIRMED * band + doubt, SAFETY * band) and not (brief or straight):
                 return NOWHERE, side  # the step's own error could have done this, so it waits to be confirmed
             if max(side * b[0], side * height) <= band:
                 return 0.0, side
             return root(powers(b), turn, 1.0, side, 0.1 * sqrt(z[at.REACH])), side
     return NOWHERE, (side if abs(b[5]) <= band else 1.0 if b[5] > 0.0 else -1.0)
+
+
+@logic
+def _straightened(z: Lane, b: Quintic, side: float, band: float, doubt: float) -> Quintic:
+    """Without its flat start, a guard that curves away from zero as a slide or a lift does from rest.
+
+    That is safe where a dip within the doubt would be below the tolerance.
+    """
+    shallow = 10.0 * max(SAFETY * band, z[at.TOLERANCE] * _spread(b))
+    if abs(b[1]) <= doubt < 0.1 * side * b[2] and doubt * (doubt / abs(b[2])) <= shallow:
+        return b[2] / 3.0, b[2] / 1.5, b[2], b[3], b[4], b[5]
+    if max(abs(b[1]), abs(b[2])) <= doubt < 0.1 * side * b[3] and doubt * sqrt(doubt / abs(b[3])) <= shallow:
+        return b[3] / 4.0, b[3] / 2.0, b[3] / 1.5, b[3], b[4], b[5]
+    return b
 
 
 @rare
@@ -133,9 +133,8 @@ def may_hop(z: Lane, job: Job, slot: int, side: float, rise: float, band: float)
     """
     b = _coefficients(z, job, slot)
     missed, fall = abs(5.0 * (b[1] - b[0]) - rise) > max(5.0 * SAFETY * band, 0.5 * abs(rise)), abs(b[5] - b[0])
-    return bool(
-        missed or (4.0 * z[job.plan.bands + slot] * (fall / abs(rise)) < side * rise and SAFETY * abs(rise) < fall)
-    )
+    visible = 4.0 * z[job.plan.bands + slot] * (fall / abs(rise)) < side * rise  # its top is outside the band
+    return bool(missed or (visible and SAFETY * abs(rise) < fall))
 
 
 @rare

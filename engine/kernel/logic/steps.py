@@ -74,31 +74,37 @@ def _scan_guards(
     z: Lane, me: Member, notes: Notes, job: Job, duration: float, at_floor: bool
 ) -> tuple[float, int, bool]:
     """The share of the step at which the first guard crosses, its slot, and whether every guard could be judged."""
-    plan, coincident = job.plan, window(z, max(abs(now(z)), z[at.NEXT_ELAPSED] * z[at.STEP]))
-    fresh = z[at.ELAPSED] * z[at.STEP] <= 2.0 * coincident
     earliest, first, sure = NOWHERE, NONE, True
     for slot in range(job.modes[me.mode].guard_count):
-        row = trace_row(job, slot)
-        if z[row + at.VERDICT] != at.CLEAR:
-            # The band takes in the guard's own motion within the rounding of the time.
-            rate, value = notes[plan.departures + slot] if fresh else 0.0, z[plan.values + slot]
-            chord = 0.0 if at_floor else abs(z[row + at.END] - value) / (16.0 * duration)
-            band = z[plan.bands + slot] + max(abs(rate), chord) * coincident
-            run_up, brief = is_run_up(z, me), duration <= FINEST_FEATURE * shortest_step(z)
-            share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor, brief, run_up)
-            if share == 0.0 and fresh and not at_floor:
-                away = side * value > z[plan.bands + slot] + abs(rate) * window(z, now(z))
-                share = (
-                    UNSURE if away or may_hop(z, job, slot, side, rate * duration, inf if run_up else band) else share
-                )
-            elif 0.0 < share < NOWHERE and max(abs(value), abs(z[row + at.END])) <= NOISE * band and not at_floor:
-                share = share if _is_foreseen(z, notes, job, slot, side, band, fresh) else UNSURE
-            z[row + at.NEXT_SIDE] = side
+        if z[trace_row(job, slot) + at.VERDICT] != at.CLEAR:
+            share = _scan_guard(z, me, notes, job, slot, duration, at_floor)
             if share == UNSURE:
                 sure = False
-            elif share < earliest or (share == 0.0 and plan.switches and is_jumps_guard(me, job, slot)):
+            elif share < earliest or (share == 0.0 and job.plan.switches and is_jumps_guard(me, job, slot)):
                 earliest, first = share, slot
     return earliest, first, sure
+
+
+@logic
+def _scan_guard(z: Lane, me: Member, notes: Notes, job: Job, slot: int, duration: float, at_floor: bool) -> float:
+    """One guard's crossing, which near to rounding must agree with how it left the last instant."""
+    plan, row, coincident = job.plan, trace_row(job, slot), window(z, max(abs(now(z)), z[at.NEXT_ELAPSED] * z[at.STEP]))
+    fresh, value, end = z[at.ELAPSED] * z[at.STEP] <= 2.0 * coincident, z[plan.values + slot], z[row + at.END]
+    # The band takes in the guard's own motion within the rounding of the time.
+    rate, chord = (
+        notes[plan.departures + slot] if fresh else 0.0,
+        0.0 if at_floor else (end - value) / (16.0 * duration),
+    )
+    band = z[plan.bands + slot] + max(abs(rate), abs(chord)) * coincident
+    run_up, brief = is_run_up(z, me), duration <= FINEST_FEATURE * shortest_step(z)
+    share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor, brief, run_up)
+    z[row + at.NEXT_SIDE] = side
+    if share == 0.0 and fresh and not at_floor:
+        away = side * value > z[plan.bands + slot] + abs(rate) * window(z, now(z))
+        return UNSURE if away or may_hop(z, job, slot, side, rate * duration, inf if run_up else band) else share
+    if 0.0 < share < NOWHERE and max(abs(value), abs(end)) <= NOISE * band and not at_floor:
+        return share if _is_foreseen(z, notes, job, slot, side, band, fresh) else UNSURE
+    return share
 
 
 @rare

@@ -3,13 +3,10 @@
 from math import nan
 
 from saltus.kernel import state as at
-from saltus.kernel.job import MOST_ARRIVALS, Job
+from saltus.kernel.job import DURATION, MOST_ARRIVALS, START, Job
 from saltus.kernel.logic.common import window
 from saltus.kernel.logic.jit import Lane, Member, logic
 from saltus.kernel.logic.members import next_sample_time, store_sample
-
-# The interpolant's first rows.
-START, DURATION = range(2)
 
 
 @logic

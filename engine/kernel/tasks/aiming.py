@@ -26,6 +26,7 @@ SHORTEST = 1e-5
 GAINS = (2.0, 4.0, 16.0)
 # But its polynomial is never followed past its end by more than this share of it.
 LONGEST_REACH = 0.05
+# With less room than this share of a step, the guard bends too sharply at its end for the step's polynomial.
 CRAMPED = 0.02
 
 

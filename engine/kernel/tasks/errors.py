@@ -7,25 +7,21 @@ from saltus.codegen.calculus import TINY
 from saltus.codegen.lanes import Value, floor, fma, maximum, minimum, where
 from saltus.codegen.tracing import WHOLE_PACK, if_any, over_lanes, scratch
 from saltus.kernel import state as at
-from saltus.kernel.job import AT_REST
-from saltus.kernel.tasks.flow import DURATION
+from saltus.kernel.job import AT_REST, DURATION
 from saltus.kernel.tasks.rounding import Rounding
 
 # Storing a state rounds it by this share, so a smaller error would be lost.
 LAST_PLACE = 2.0**-52
 # A state whose error estimates are below this share of its motion is at least roughly right.
 RESOLVED = 0.25
+# The highest power of time that is taken for a start from rest.
 HIGHEST_POWER = 13.0
 
 
 class ErrorEstimator:
     def __init__(self, rounding: Rounding) -> None:
-        self.rounding, self.flow, self.rows, self.method = (
-            rounding,
-            rounding.flow,
-            rounding.flow.rows,
-            rounding.flow.method,
-        )
+        self.rounding, self.flow = rounding, rounding.flow
+        self.rows, self.method = self.flow.rows, self.flow.method
         # Doubling a step multiplies its error by 2 to the order, and this leaves a factor of two to spare.
         self.easy = 2.0 ** -(self.method.order + 1)
 

@@ -18,8 +18,6 @@ from saltus.kernel.state import Layout
 
 # Long chains of operations wait on their own results, unless this many registers are worked on side by side.
 INTERLEAVE = 2
-# The scratch rows of a step's clock: when it starts, and how long it takes.
-START, DURATION, CLOCK_ROWS = range(3)
 
 
 class Flow:

@@ -9,8 +9,8 @@ from saltus.codegen import primitives
 from saltus.codegen.lanes import Value, maximum, minimum, sqrt, where
 from saltus.codegen.tracing import if_any, over_lanes
 from saltus.kernel import state as at
+from saltus.kernel.job import START
 from saltus.kernel.polynomial import Quintic
-from saltus.kernel.tasks.flow import START
 from saltus.kernel.tasks.rounding import Rounding
 
 # An angle may change by half a turn.
@@ -102,12 +102,8 @@ class Resolver:
     """The test of a step."""
 
     def __init__(self, rounding: Rounding) -> None:
-        self.rounding, self.flow, self.code, self.method = (
-            rounding,
-            rounding.flow,
-            rounding.flow.code,
-            rounding.flow.method,
-        )
+        self.rounding, self.flow = rounding, rounding.flow
+        self.code, self.method = self.flow.code, self.flow.method
 
     def check(self, z: Any, clock: Any, stages: Any, noise: Any) -> None:
         if self.code.KINDS:

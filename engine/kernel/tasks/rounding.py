@@ -13,8 +13,8 @@ from saltus.codegen.lanes import Value, fma, maximum, minimum, where
 from saltus.codegen.primitives import POLE
 from saltus.codegen.tracing import if_any, over_lanes, scratch
 from saltus.kernel import state as at
-from saltus.kernel.job import SAFETY
-from saltus.kernel.tasks.flow import DURATION, START, Flow
+from saltus.kernel.job import DURATION, SAFETY, START
+from saltus.kernel.tasks.flow import Flow
 
 # A guard's band is at least this, which is well above the error that TINY allows in a state.
 LEAST_BAND = 1e10 * TINY

@@ -7,9 +7,10 @@ from typing import Any
 from saltus.codegen.lanes import dots, floor, fma, maximum, minimum, where
 from saltus.codegen.tracing import WHOLE_PACK, if_any, over_lanes, scratch
 from saltus.kernel import state as at
+from saltus.kernel.job import CLOCK_ROWS, DURATION, START
 from saltus.kernel.methods.method import Stage
 from saltus.kernel.tasks.errors import ErrorEstimator
-from saltus.kernel.tasks.flow import CLOCK_ROWS, DURATION, INTERLEAVE, START, Flow
+from saltus.kernel.tasks.flow import INTERLEAVE, Flow
 from saltus.kernel.tasks.guards import GuardTracer
 from saltus.kernel.tasks.resolution import Resolver
 from saltus.kernel.tasks.rounding import Rounding
@@ -20,13 +21,8 @@ SIDE_BY_SIDE = 4
 
 class Stepper:
     def __init__(self, flow: Flow) -> None:
-        self.flow, self.layout, self.rows, self.method, self.moving = (
-            flow,
-            flow.layout,
-            flow.rows,
-            flow.method,
-            flow.moving,
-        )
+        self.flow, self.layout, self.rows = flow, flow.layout, flow.rows
+        self.method, self.moving = flow.method, flow.moving
         self.every_stage = [*self.method.stages, *self.method.interpolant_stages]
 
     def step(self, z: Any) -> None:

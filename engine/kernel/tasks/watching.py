@@ -7,10 +7,10 @@ from saltus.codegen.calculus import ROUNDING
 from saltus.codegen.lanes import Value, fma, minimum, where
 from saltus.codegen.tracing import over_lanes, scratch
 from saltus.kernel import state as at
+from saltus.kernel.job import CLOCK_ROWS, DURATION, START
 from saltus.kernel.methods.method import Method
 from saltus.kernel.state import Layout
 from saltus.kernel.tasks.extremes import ExtremeFinder
-from saltus.kernel.tasks.flow import CLOCK_ROWS, DURATION, START
 
 # The interpolant's error is at most about this share of its last coefficient.
 LAST_TERM = 0.01
