@@ -22,7 +22,7 @@ Reset = dict[sp.Symbol, sp.Expr]
 # A model defines this as true. Overriding it with false makes an impact ignore other contacts that are just touching.
 TOGETHER = sp.Symbol("contacts_strike_together")
 # Drift decays at this rate per step, unless the mechanism gives its own: quick beside a run, and never stiff.
-STABILISATION = sp.Rational(2, 5)
+STABILISATION = sp.Rational(4, 5)
 
 
 @dataclass(frozen=True)

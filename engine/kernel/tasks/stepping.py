@@ -69,7 +69,9 @@ class Stepper:
             values = [fma(total, length, z[at.STATE + i]) for (_, i), total in zip(group, sums, strict=True)]
             for (k, _), value in zip(group, values, strict=True):
                 point[k] = value
-        point[len(self.moving)] = fma(length, float(stage.node), clock[START])
+        # A step ends at the very time at which the next starts, or a pole could fall between the two.
+        end = fma(z[at.NEXT_ELAPSED], z[at.STEP], z[at.ORIGIN])
+        point[len(self.moving)] = end if stage.node == 1 else fma(length, float(stage.node), clock[START])
 
     def _interpolate_if_watched(self, z: Any, clock: Any, stages: Any, point: Any) -> None:
         def work() -> None:
