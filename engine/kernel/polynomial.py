@@ -13,6 +13,11 @@ def powers(b: Quintic) -> Quintic:
     return b[0], 5.0 * d0, 10.0 * e0, 10.0 * f0, 5.0 * (f1 - f0), (f2 - f1) - (f1 - f0)
 
 
+def slope_and_bend_at_end(b: Quintic) -> tuple[Value, Value]:
+    """The coefficients of θ − 1 and of its square."""
+    return 5.0 * (b[5] - b[4]), 10.0 * (b[5] - 2.0 * b[4] + b[3])
+
+
 def derivative(p: Quintic) -> Quintic:
     return p[1], 2.0 * p[2], 3.0 * p[3], 4.0 * p[4], 5.0 * p[5], 0.0
 

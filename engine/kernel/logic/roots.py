@@ -1,9 +1,9 @@
 """Where one quintic polynomial turns, and where it is zero."""
 
 from saltus.kernel.logic.jit import logic
-from saltus.kernel.polynomial import Quintic, derivative, powers, value
+from saltus.kernel.polynomial import Quintic, derivative, powers, slope_and_bend_at_end, value
 
-for _shared in (derivative, powers, value):
+for _shared in (derivative, powers, slope_and_bend_at_end, value):
     logic(_shared)
 
 

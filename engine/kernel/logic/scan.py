@@ -8,7 +8,7 @@ from saltus.kernel.job import REMEASURE, SAFETY, Job
 from saltus.kernel.logic.common import is_armed, trace_row
 from saltus.kernel.logic.jit import Lane, logic, rare
 from saltus.kernel.logic.roots import is_monotone, root, turns
-from saltus.kernel.polynomial import Quintic, derivative, powers, value
+from saltus.kernel.polynomial import Quintic, derivative, powers, slope_and_bend_at_end, value
 
 # In place of a share of the step: nothing to find, or nothing can be said until the step is halved.
 NOWHERE, UNSURE = inf, -1.0
@@ -41,7 +41,7 @@ def _weak_near_zero(b: Quintic, doubt: float) -> bool:
 @logic
 def _at_end(z: Lane, b: Quintic, side: float, band: float, doubt: float) -> float:
     """The share of the step at which a guard leaves its side, if that is within reach of the end."""
-    slope, bend = 5.0 * (b[5] - b[4]), 10.0 * (b[5] - 2.0 * b[4] + b[3])
+    slope, bend = slope_and_bend_at_end(b)
     if side * slope < -(SAFETY * band + 5.0 * doubt) and abs(b[5]) <= z[at.OWN_REACH] * z[at.ROOM] * abs(slope):
         per_slope = 1.0 / slope
         beyond = -b[5] * per_slope

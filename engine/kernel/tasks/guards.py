@@ -8,7 +8,7 @@ from saltus.codegen.lanes import Value, dots, fma, maximum, minimum, where
 from saltus.codegen.tracing import if_any, over_lanes, scratch
 from saltus.kernel import state as at
 from saltus.kernel.job import REMEASURE, SAFETY
-from saltus.kernel.polynomial import Quintic
+from saltus.kernel.polynomial import Quintic, slope_and_bend_at_end
 from saltus.kernel.tasks.aiming import OTHER_END, ROWS, WAY, Aimer
 from saltus.kernel.tasks.resolution import LEAST_ROOM
 from saltus.kernel.tasks.rounding import POLE_WIDTH, Rounding
@@ -68,7 +68,7 @@ class GuardTracer:
             z[at.ATTENTION] += verdict
 
             # An arrival must stay well short of a turn that lies just beyond its zero.
-            slope, bend = 5.0 * (b[5] - b[4]), 10.0 * (b[5] - 2.0 * b[4] + b[3])
+            slope, bend = slope_and_bend_at_end(b)
             dips = (slope * slope > abs(b[5] * bend)) & (far ^ True)
             z[at.ROOM] = where(dips, minimum(maximum(abs(slope / bend), LEAST_ROOM), z[at.ROOM]), z[at.ROOM])
 

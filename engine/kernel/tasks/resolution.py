@@ -10,7 +10,7 @@ from saltus.codegen.lanes import Value, maximum, minimum, sqrt, where
 from saltus.codegen.tracing import if_any, over_lanes
 from saltus.kernel import state as at
 from saltus.kernel.job import START
-from saltus.kernel.polynomial import Quintic
+from saltus.kernel.polynomial import Quintic, slope_and_bend_at_end
 from saltus.kernel.tasks.rounding import Rounding
 
 # An angle may change by half a turn.
@@ -74,7 +74,7 @@ def hides(kind: str, argument: Hull, rounding: Value, exponent: Value) -> Value:
 
 def room_at_end(b: Quintic) -> Value:
     """The share of a step in which a quantity could change by its own size, about the step's end."""
-    size, slope, bend = abs(b[5]), 5.0 * abs(b[5] - b[4]), 10.0 * abs(b[5] - 2.0 * b[4] + b[3])
+    size, slope, bend = map(abs, (b[5], *slope_and_bend_at_end(b)))
     room = size / (slope + sqrt(size * bend))
     return where(room < 1.0, maximum(room, LEAST_ROOM), 1.0)
 
