@@ -8,13 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from saltus.codegen.calculus import TINY
 from saltus.description.names import STATUSES
 from saltus.kernel.state import NOTE_BLOCKS, ROW_BLOCKS, record
 
 # A step's polynomial is trusted to this many times its error estimate.
 SAFETY = 16.0
+# A guard's band is at least this, which is well above the error that TINY allows in a state.
+LEAST_BAND = 1e10 * TINY
 # A guard that comes within this many bands of zero has its band measured again, as its terms may have shrunk.
 REMEASURE = 2.0**20
+# A step's polynomial magnifies the rounding of its stages to at most this many bands.
+NOISE_BANDS = 256.0
 # A state starts from rest if its rate at a step's start is less than this share of that at the end.
 AT_REST = 1e-6
 # This many firings with no time passing are accumulation; twice as many end the member, whatever its zeno modes.

@@ -45,7 +45,7 @@ class System:
             self.lowering(mode, [sp.Symbol(name) for name in laws])
 
         located = locate(model, laws)
-        self.switches, self.modes = located.switches, located.modes
+        self.switches, self.modes, self.outputs = located.switches, located.modes, located.outputs
         self._formulas = {
             symbol.name: with_twins(value, self.switches) for symbol, value in located.definitions.items()
         } | clock

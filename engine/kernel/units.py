@@ -150,7 +150,7 @@ def _own_time(motion: _Motion, most: int) -> int:
 
 
 def watching_unit(system: System, layout: Layout, mode: str, outputs: Sequence[str], first_task: int) -> Unit:
-    flow, formulas = system.flow(mode), [in_mode(system.model.outputs[name], system.shown(mode)) for name in outputs]
+    flow, formulas = system.flow(mode), [in_mode(system.outputs[name], mode) for name in outputs]
     motion = _Motion(system, system.lowering(mode, formulas), flow)
     values = motion.lowering.numbers(formulas)
     found = primitives.arguments(motion.graph, values, motion.changing, switches=True)

@@ -84,7 +84,7 @@ class Frozen:
             self.mixed |= set(map(frozenset, product(deciding, self.jumps[node])))
 
     def _freeze(self, node: sp.Basic, steady: bool = False) -> sp.Basic:
-        if node not in self._frozen and (plain := _without_size(node)) is not None:
+        if node not in self._frozen and (plain := _as_sign(node) if node.is_Mul else _without_size(node)) is not None:
             self._note(node, [plain], self._freeze(plain, steady))
         if node not in self._frozen:
             args = [self._freeze(arg, steady) for arg in node.args]
@@ -219,6 +219,24 @@ def _without_size(node: sp.Basic) -> sp.Basic | None:
     size, sign = (node.lhs, node.rel_op) if node.rhs == 0 else (node.rhs, node.reversed.rel_op)
     kind = {">": sp.Ne, "!=": sp.Ne, "<=": sp.Eq, "==": sp.Eq}.get(sign)
     return kind(size.args[0], 0, evaluate=False) if kind and isinstance(size, sp.Abs) else None
+
+
+def _as_sign(node: sp.Mul) -> sp.Expr | None:
+    """u / |u| and |u| / u as sign(u), which has a value where the motion sticks."""
+    powers = node.as_powers_dict()
+    for size in [base for base, power in powers.items() if isinstance(base, sp.Abs) and power in (1, -1)]:
+        for base, power in powers.items():
+            if power == -powers[size] and (ratio := _ratio(base, size.args[0])) is not None:
+                rest = [factor**exponent for factor, exponent in powers.items() if factor not in (size, base)]
+                return sp.Mul(*rest, ratio**power, sp.sign(size.args[0]))
+    return None
+
+
+def _ratio(first: sp.Expr, second: sp.Expr) -> sp.Expr | None:
+    """The number by which one sum is a multiple of another, if it is."""
+    tops, bottoms = first.as_coefficients_dict(), second.as_coefficients_dict()
+    ratios = {tops[term] / bottoms[term] for term in tops} if tops.keys() == bottoms.keys() else set()
+    return ratios.pop() if len(ratios) == 1 else None
 
 
 def _has_edge(node: sp.Basic) -> bool:

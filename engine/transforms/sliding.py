@@ -21,6 +21,7 @@ class Sliding:
     """`switches` are those of a mode that can slide, and `flow` is the motion while any of them do.
 
     `exits` has two formulas for each, which are positive while the flows above and below it push into it.
+    `landing` is the reset that takes back the integrator's drift off the thresholds.
     `clocks` are the rates of time and of the inputs.
     """
 
@@ -31,6 +32,7 @@ class Sliding:
         read = {switch: self.formulas.reads([frozen.arguments[switch]], frozen.mode) for switch in gains}
         gains = {switch: gain for switch, gain in gains.items() if read[switch] & gain.keys()}
         self.switches, self.flow, self.exits = list(gains), dict(flow), dict[Switch, list[sp.Expr]]()
+        self.landing: Flow = {}
         if gains:
             self._slide(gains, self._rates({**flow, **clocks}, "flow"))
 
@@ -40,12 +42,23 @@ class Sliding:
         nested = any(switch in frozen.jumps[other.argument] for other in frozen.arguments)
         return switch.jumps and not nested and switch.low not in self.formulas.reads(frozen.taken.values(), frozen.mode)
 
-    def _flow_in(self, cell: Flow) -> Flow:
+    def on_thresholds(self, formula: sp.Basic) -> sp.Basic | None:
+        """A guard or an output with each sliding argument exactly on its threshold, if it jumps there."""
+        (frozen,) = self.frozen([formula])
+        if self.frozen.jumps[formula].isdisjoint(self.switches):
+            return None
+        cell = {s.high: self.formulas.choose(s.is_sliding(), s.low, s.high) for s in self.switches}
+        return self._in_cell([frozen], cell)[0]
+
+    def _in_cell(self, frozen: list[sp.Basic], cell: Flow) -> list[sp.Basic]:
         formulas, swaps = self.formulas, dict(cell)
-        for symbol, value in formulas.used(self._flow.values(), self.frozen.mode).items():
+        for symbol, value in formulas.used(frozen, self.frozen.mode).items():
             if (there := _swapped(value, swaps)) is not value:
                 swaps[symbol] = formulas.let(there)
-        return {state: _swapped(rate, swaps) for state, rate in self._flow.items()}
+        return [_swapped(formula, swaps) for formula in frozen]
+
+    def _flow_in(self, cell: Flow) -> Flow:
+        return dict(zip(self._flow, self._in_cell(list(self._flow.values()), cell), strict=True))
 
     def _gain(self, switch: Switch) -> Flow:
         gains = {state: rate - self._flow[state] for state, rate in self._flow_in(switch.cell_below()).items()}
@@ -92,8 +105,12 @@ class Sliding:
         formulas, columns = self.formulas, [self._rates(gain, switch.index) for switch, gain in gains.items()]
         matrix = [list(row) for row in zip(*columns, strict=True)]
         shares = _solve(formulas, matrix, [-drift for drift in drifts])
-        for share, gain in zip(shares, gains.values(), strict=True):
-            self.flow |= {state: self.flow[state] + share * change for state, change in gain.items()}
+        self.flow = _moved(self.flow, shares, gains)
+        arguments = self.frozen.arguments
+        if any(switch.argument not in self.flow for switch in self.switches):
+            gaps = [formulas.choose(s.is_sliding(), s.low - arguments[s], 0) for s in self.switches]
+            pushed = {state: state for gain in gains.values() for state in gain}
+            self.landing = _moved(pushed, _solve(formulas, matrix, gaps), gains)
         for j, switch in enumerate(self.switches):
             above = formulas.let(
                 drifts[j] + sp.Add(*[matrix[j][k] * share for k, share in enumerate(shares) if k != j])
@@ -101,6 +118,13 @@ class Sliding:
             self.exits[switch] = [-above, above + matrix[j][j]]
             if switch.argument in self.flow:  # a state stays exactly on its threshold
                 self.flow[switch.argument] = formulas.choose(switch.is_sliding(), 0, self.flow[switch.argument])
+
+
+def _moved(values: Flow, shares: list[sp.Expr], gains: dict[Switch, Flow]) -> Flow:
+    parts = list(zip(shares, gains.values(), strict=True))
+    return {
+        state: sp.Add(value, *[share * gain.get(state, 0) for share, gain in parts]) for state, value in values.items()
+    }
 
 
 def _swapped(formula: sp.Basic, swaps: Mapping[sp.Symbol, sp.Expr]) -> sp.Basic:

@@ -13,7 +13,7 @@ import sympy as sp
 
 from saltus.description.definitions import Definitions, dependencies, in_order
 from saltus.description.events import Event
-from saltus.description.expressions import ByMode, branches, nodes, symbols_in, time
+from saltus.description.expressions import ByMode, branches, in_mode, nodes, symbols_in, time
 from saltus.description.model import Model
 from saltus.transforms.cells import LOCATED, PREFIX, SLIDING, STALE, Formulas, Switch
 from saltus.transforms.freezing import SWITCHED, Frozen, Register
@@ -45,6 +45,7 @@ class Located:
     modes: Mapping[str, Mapping[sp.Symbol, sp.Expr]]
     events: list[Event]
     definitions: Definitions
+    outputs: Mapping[str, ByMode]
     switches: Switches
     input_rates: dict[sp.Symbol, sp.Symbol] = field(default_factory=dict)
 
@@ -60,13 +61,14 @@ def locate(model: Model, laws: Mapping[str, ByMode] | None = None) -> Located:
     closing = {model.symbols.get(name, sp.Symbol(name)): law for name, law in (laws or {}).items()}
     definitions = {**model.definitions, **closing}
     if "switches" in model.metadata:
-        return Located(model.modes, list(model.events), definitions, Switches(**model.metadata["switches"]))
+        switches = Switches(**model.metadata["switches"])
+        return Located(model.modes, list(model.events), definitions, model.outputs, switches)
     steady = set(model.metadata.get("steady", ()))
     followed = [formula for mode in model.modes for formula in _followed(model, mode)]
     used = [symbol for symbol in dependencies(definitions, followed) if symbol in definitions]
     followed += [formula for symbol in used if symbol.name not in steady for formula in branches(definitions[symbol])]
     if not any(isinstance(node, SWITCHED) for node in nodes(sp.Tuple(*followed, sympify=False))):
-        return Located(model.modes, list(model.events), definitions, Switches())
+        return Located(model.modes, list(model.events), definitions, model.outputs, Switches())
     input_rates = {sp.Symbol(f"{u}_{PREFIX}_rate"): u for u in (model.inputs if laws is None else ())}
     return _Locator(model, definitions, steady, input_rates, apart=laws is None).located()
 
@@ -90,7 +92,7 @@ def with_switches_located(model: Model) -> Model:
         modes={mode: {**flow, **added} for mode, flow in located.modes.items()},
         events=located.events,
         definitions=in_order(located.definitions),
-        outputs={name: with_twins(value, switches) for name, value in model.outputs.items()},
+        outputs=located.outputs,
         section=model.section and dataclasses.replace(model.section, embed={**model.section.embed, **added}),
         metadata={
             **model.metadata,
@@ -122,7 +124,7 @@ class _Locator:
         )
 
     def located(self) -> Located:
-        model, modes, sliding_modes, events = self.model, {}, {}, []
+        model, modes, twins, events = self.model, {}, dict[str, Sliding](), []
         still = {state: sp.S.Zero for switch in self.switches for state in (switch.phase, switch.low, switch.high)}
         for tag, (mode, frozen) in enumerate(self.frozen.items()):
             flow = dict(zip(model.states, frozen.followed, strict=False))
@@ -130,25 +132,38 @@ class _Locator:
             modes[mode], own = flow | still, [event for event in model.events if event.mode == mode]
             events += [*(self._own_event(event) for event in own), *self._events(sliding, mode, twin)]
             if sliding.switches:
-                sliding_modes[twin], self.hidden.modes[twin] = sliding.flow | still, mode
-                released = {switch.phase: LOCATED for switch in sliding.switches}
-                events += [self._own_event(event, twin, released) for event in own if event.guard is not None]
+                twins[twin], self.hidden.modes[twin] = sliding, mode
+                events += [self._sliding_event(event, sliding, twin) for event in own if event.guard is not None]
                 events += self._events(sliding, twin, twin)
+        modes |= {twin: sliding.flow | still for twin, sliding in twins.items()}
+        outputs = {name: self._output(value, twins) for name, value in model.outputs.items()}
         definitions = {symbol: with_twins(value, self.hidden) for symbol, value in self.formulas.definitions.items()}
-        return Located(modes | sliding_modes, events, definitions, self.hidden, self.input_rates)
+        return Located(modes, events, definitions, outputs, self.hidden, self.input_rates)
 
-    def _own_event(self, event: Event, twin: str | None = None, released: Flow | None = None) -> Event:
-        """One of the model's events. While sliding, a cell says nothing about a condition or a reset."""
-        frozen, changes = self.frozen[event.mode], dict[str, Any]()
+    def _output(self, value: ByMode, twins: Mapping[str, Sliding]) -> ByMode:
+        own = {mode: in_mode(value, mode) for mode in self.model.modes}
+        held = {twin: sliding.on_thresholds(own[sliding.frozen.mode]) for twin, sliding in twins.items()}
+        held = {twin: formula for twin, formula in held.items() if formula is not None}
+        return {**with_twins(own, self.hidden), **held} if held else with_twins(value, self.hidden)
+
+    def _own_event(self, event: Event) -> Event:
+        frozen = self.frozen[event.mode]
         if not (frozen.arguments or self.frozen[event.target].arguments):
             return event
-        when, *values = [event.when, *event.reset.values()] if twin else frozen([event.when, *event.reset.values()])
-        reset = dict(zip(event.reset, values, strict=True))
-        if event.guard is not None:
-            (changes["guard"],) = frozen([event.guard])
-        if not event.terminal:
-            reset |= (released or {}) | {switch.phase: STALE for switch in self._unsettled(event)}
-        return dataclasses.replace(event, mode=twin or event.mode, when=when, reset=reset, **changes)
+        when, *values = frozen([event.when, *event.reset.values()])
+        guard = None if event.guard is None else frozen([event.guard])[0]
+        reset = dict(zip(event.reset, values, strict=True)) | self._unsettling(event, {})
+        return dataclasses.replace(event, guard=guard, when=when, reset=reset)
+
+    def _sliding_event(self, event: Event, sliding: Sliding, twin: str) -> Event:
+        """While sliding, a cell says nothing about a condition or a reset."""
+        held = sliding.on_thresholds(event.guard)
+        reset = {**event.reset, **self._unsettling(event, {switch.phase: LOCATED for switch in sliding.switches})}
+        guard = sliding.frozen([event.guard])[0] if held is None else held
+        return dataclasses.replace(event, mode=twin, guard=guard, reset=reset)
+
+    def _unsettling(self, event: Event, released: Flow) -> Flow:
+        return {} if event.terminal else released | {switch.phase: STALE for switch in self._unsettled(event)}
 
     def _unsettled(self, event: Event) -> Iterator[Switch]:
         """The switches of the next mode whose cells an event may leave wrong. Others keep theirs, rounding or not."""
@@ -205,8 +220,8 @@ class _Locator:
         for guard, change in zip(guards, ({}, switch.cell_below()), strict=True) if mode == twin else ():
             for target, when in ((frozen.mode, last), (twin, ~last)):
                 if when != sp.false:
-                    fields = {"when": ~crossing & when, "reset": change | {switch.phase: LOCATED}, "target": target}
-                    yield self._event(switch, LEAVE, mode, guard, **fields)
+                    reset = sliding.landing | change | {switch.phase: LOCATED}
+                    yield self._event(switch, LEAVE, mode, guard, when=~crossing & when, reset=reset, target=target)
 
     def _event(self, switch: Switch, role: int, mode: str, guard: sp.Expr | None = None, **fields: Any) -> Event:
         name = f"{PREFIX}{switch.index}.{role}"

@@ -110,6 +110,25 @@ def test_an_event_on_a_sliding_surface_waits_for_the_breakaway(simulate, flags):
     assert_allclose(result.time, 4, atol=1e-9)
 
 
+@pytest.mark.parametrize(("start", "level", "fires"), [(-1, 0.5, 4), (1, -0.5, np.inf), (1, 0.5, 4 - 8**0.5)])
+@pytest.mark.parametrize("belt", [0, 0.3])
+def test_a_guard_that_jumps_on_a_sliding_switch_has_the_value_of_the_threshold(simulate, start, level, fires, belt):
+    """The block sticks, at t = 4 − √8 from above, and breaks away forward at t = 4."""
+    way = sp.sign(v - belt * sp.sin(t))
+    events = [Event("seen", "flow", way - level, 0, terminal=True)]
+    model = Model("block", [v], {}, {"flow": {v: t / 4 - way + belt * sp.cos(t)}}, events, outputs={"way": way})
+    result = simulate(model, {"v": start}, until=6, times=[1.1, 3, 3.3, 3.9])
+    assert_allclose(result.time, min(fires, 6), atol=1e-7)
+    if fires > 2:
+        assert result.trajectory_way[0, 1:].values.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("friction", [-(v - 1) / abs(v - 1), abs(2 * v - 2) / (1 - v) / 2])
+def test_friction_written_as_a_quotient_sticks(simulate, friction):
+    result = simulate(Model("block", [v], {}, {"flow": {v: t / 2 + friction}}), {"v": 1.5}, until=4, times=[1])
+    assert_allclose([result.trajectory_v.item(), result.v.item()], [1, 2], atol=1e-12)
+
+
 def test_two_tanks_level_in_finite_time_and_stay_so(simulate, flags):
     flow = sp.sign(x - y) * sp.sqrt(abs(x - y))
     model = Model("tanks", [x, y], {}, {"flow": {x: -flow, y: flow}})

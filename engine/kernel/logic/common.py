@@ -2,7 +2,7 @@
 
 from saltus.codegen.calculus import ROUNDING
 from saltus.kernel import state as at
-from saltus.kernel.job import STEP_TASK, TASKS_PER_MODE, Job
+from saltus.kernel.job import NOISE_BANDS, STEP_TASK, TASKS_PER_MODE, Job
 from saltus.kernel.logic.jit import Lane, Member, logic
 
 
@@ -46,6 +46,13 @@ def is_armed(side: float, directed: int) -> bool:
 @logic
 def is_directed(me: Member, job: Job, slot: int) -> bool:
     return bool(slot < job.modes[me.mode].directed_count)
+
+
+@logic
+def height(z: Lane, job: Job, slot: int) -> float:
+    """A guard's distance from zero, or 0 if that may be noise."""
+    distance = abs(z[job.plan.values + slot])
+    return float(distance if distance > NOISE_BANDS * z[job.plan.bands + slot] else 0.0)
 
 
 @logic

@@ -4,7 +4,7 @@ from math import inf
 
 from saltus.kernel import state as at
 from saltus.kernel.job import AT_REST, NONE, STEP_TASK, Job
-from saltus.kernel.logic.common import now, task_of
+from saltus.kernel.logic.common import height, now, task_of
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 
 # No step is shorter than 16 units in the last place of the time, or than floats can express.
@@ -40,7 +40,7 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
         for i in range(plan.shown):
             notes[plan.largest + i] = max(notes[plan.largest + i], abs(z[at.STATE + i]))
         for slot in range(job.modes[me.mode].guard_count):
-            notes[plan.heights + slot] = max(notes[plan.heights + slot], abs(z[plan.values + slot]))
+            notes[plan.heights + slot] = max(notes[plan.heights + slot], height(z, job, slot))
     me.failures, me.retries = me.failures + 1, me.retries + 1
     if me.failures == 1 and only_error and z[at.CAREFUL] == 1.0:  # it may have been rounding alone
         return task_of(me.mode, STEP_TASK)

@@ -8,7 +8,7 @@ from typing import Any
 
 from saltus.kernel import state as at
 from saltus.kernel.job import NONE, SAFETY, Job
-from saltus.kernel.logic.common import is_armed, trace_row, window
+from saltus.kernel.logic.common import height, is_armed, trace_row, window
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.state import FIRED_AT, LEVEL, LEVEL_INSTANT, SIDE, STANDING
 from saltus.transforms.switches import CLOCKED, CROSSED, FOLLOWED
@@ -53,7 +53,7 @@ def leave_instant(z: Lane, me: Member, notes: Notes, job: Job) -> None:
         row = trace_row(job, slot)
         z[plan.bands + slot], z[plan.sides + slot] = z[row + at.RESTING_BAND], z[row + at.NEXT_SIDE]
         notes[plan.departures + slot] = z[row + at.RATE]
-        notes[plan.heights + slot] = abs(z[plan.values + slot])
+        notes[plan.heights + slot] = height(z, job, slot)
 
 
 @logic

@@ -16,16 +16,18 @@ NOWHERE, UNSURE = inf, -1.0
 FINELY = 1e-5
 # A long step can magnify the rounding of its stages to this many bands.
 CONFIRMED = 4.0
+# A step in which a guard comes to zero and moves by no more than this many bands has measured its band.
+MEASURED = REMEASURE / 4
 
 
 @logic
-def _coefficients(z: Lane, job: Job, slot: int) -> Quintic:
+def coefficients(z: Lane, job: Job, slot: int) -> Quintic:
     row = trace_row(job, slot)
     return z[job.plan.values + slot], z[row], z[row + 1], z[row + 2], z[row + 3], z[row + at.END]
 
 
 @logic
-def _spread(b: Quintic) -> float:
+def spread(b: Quintic) -> float:
     return max(abs(b[1] - b[0]), abs(b[2] - b[0]), abs(b[3] - b[0]), abs(b[4] - b[0]), abs(b[5] - b[0]))
 
 
@@ -60,7 +62,7 @@ def first_crossing(
     last outside `band`, or 0 if it has yet to leave. The share is 0 if it never leaves the band before it crosses,
     and above 1 if the crossing is within reach beyond the step's end. A `brief` step has no error of its own.
     """
-    row, b, side = trace_row(job, slot), _coefficients(z, job, slot), z[job.plan.sides + slot]
+    row, b, side = trace_row(job, slot), coefficients(z, job, slot), z[job.plan.sides + slot]
     # Across a pole, the part of the band that is the guard's motion would excuse any misfit.
     excused = band if (b[0] > 0.0) == (b[5] > 0.0) else z[job.plan.bands + slot]
     if z[row + at.VERDICT] == at.ROUGH and not z[row + at.ESTIMATE] <= excused:
@@ -71,18 +73,18 @@ def first_crossing(
     share = _at_end(z, b, side, band, doubt) if clear and is_armed(side, directed) else NOWHERE
     if share < NOWHERE:
         return share, side
-    if clear and side * b[5] > max(doubt, band) + _spread(b):  # however it turns
+    if clear and side * b[5] > max(doubt, band) + spread(b):  # however it turns
         return NOWHERE, side
     # One monotone piece, or two that meet at `turn`.
     turn, height = 0.0, b[0]
     if not is_monotone(b, max(doubt, band)):
         # A touch is settled to rounding, in a step so short that the band has been measured there.
         at_zero = abs(b[0]) <= band
-        fine = SAFETY * band if at_zero or _spread(b) <= REMEASURE * band else 0.0
+        fine = SAFETY * band if at_zero or spread(b) <= MEASURED * band else 0.0
         shape = _straightened(z, b, side, band, doubt) if at_zero else b
         trusted = at_floor or (run_up and at_zero) or doubt <= fine
         count, heading = turns(shape, 0.5 * band)
-        if (count > 1 and not (at_floor or _spread(b) <= fine)) or (not trusted and _weak_near_zero(shape, doubt)):
+        if (count > 1 and not (at_floor or spread(b) <= fine)) or (not trusted and _weak_near_zero(shape, doubt)):
             return UNSURE, side
         if count == 1:
             turn = root(derivative(powers(b)), 0.0, 1.0, heading, FINELY)
@@ -108,6 +110,8 @@ def first_crossing(
             if max(side * b[0], side * height) <= band:
                 return 0.0, side
             return root(powers(b), turn, 1.0, side, 0.1 * sqrt(z[at.REACH])), side
+        if side * b[5] <= 0.0 and side * b[0] > MEASURED * band and not at_floor:
+            return UNSURE, side  # its band is from too far away to excuse this
     return NOWHERE, (side if abs(b[5]) <= band else 1.0 if b[5] > 0.0 else -1.0)
 
 
@@ -117,7 +121,7 @@ def _straightened(z: Lane, b: Quintic, side: float, band: float, doubt: float) -
 
     That is safe where a dip within the doubt would be below the tolerance.
     """
-    shallow = 10.0 * max(SAFETY * band, z[at.TOLERANCE] * _spread(b))
+    shallow = 10.0 * max(SAFETY * band, z[at.TOLERANCE] * spread(b))
     if abs(b[1]) <= doubt < 0.1 * side * b[2] and doubt * (doubt / abs(b[2])) <= shallow:
         return b[2] / 3.0, b[2] / 1.5, b[2], b[3], b[4], b[5]
     if max(abs(b[1]), abs(b[2])) <= doubt < 0.1 * side * b[3] and doubt * sqrt(doubt / abs(b[3])) <= shallow:
@@ -126,12 +130,18 @@ def _straightened(z: Lane, b: Quintic, side: float, band: float, doubt: float) -
 
 
 @rare
+def falls_steadily(z: Lane, job: Job, slot: int, band: float) -> bool:
+    """Whether every part of the step takes a guard the same way by more than its band, as noise does not."""
+    return is_monotone(coefficients(z, job, slot), max(band, SAFETY * z[trace_row(job, slot) + at.ESTIMATE]))
+
+
+@rare
 def may_hop(z: Lane, job: Job, slot: int, side: float, rise: float, band: float) -> bool:
     """Whether a guard that seems to cross at once may first have hopped. Its first rate would move it by `rise`.
 
     The polynomial may have missed that rate by more than `band` explains, or the step be far too long to show the hop.
     """
-    b = _coefficients(z, job, slot)
+    b = coefficients(z, job, slot)
     missed, fall = abs(5.0 * (b[1] - b[0]) - rise) > max(5.0 * SAFETY * band, 0.5 * abs(rise)), abs(b[5] - b[0])
     visible = 4.0 * z[job.plan.bands + slot] * (fall / abs(rise)) < side * rise  # its top is outside the band
     return bool(missed or (visible and SAFETY * abs(rise) < fall))

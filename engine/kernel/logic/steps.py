@@ -3,7 +3,19 @@
 from math import inf
 
 from saltus.kernel import state as at
-from saltus.kernel.job import ARRIVE_TASK, DIVERGED, DONE, NONE, STEP_LIMIT, STEP_TASK, ZENO, Job
+from saltus.kernel.job import (
+    ARRIVE_TASK,
+    DIVERGED,
+    DONE,
+    LEAST_BAND,
+    NOISE_BANDS,
+    NONE,
+    SAFETY,
+    STEP_LIMIT,
+    STEP_TASK,
+    ZENO,
+    Job,
+)
 from saltus.kernel.logic.common import is_armed, is_directed, now, task_of, trace_row, window
 from saltus.kernel.logic.failures import (
     CRAWL,
@@ -17,13 +29,11 @@ from saltus.kernel.logic.failures import (
 from saltus.kernel.logic.inputs import pass_knot
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.logic.members import finish, record_crossing
-from saltus.kernel.logic.scan import NOWHERE, UNSURE, first_crossing, may_hop
+from saltus.kernel.logic.scan import NOWHERE, UNSURE, coefficients, falls_steadily, first_crossing, may_hop, spread
 from saltus.kernel.logic.switches import is_jumps_guard
 
 # Primitives are resolved down to this many times the shortest step. Closer in, a stage could land on a 0/0.
 FINEST_FEATURE = 256.0
-# A step's polynomial magnifies the rounding of its stages to at most this many bands.
-NOISE = 256.0
 
 
 @logic
@@ -90,20 +100,22 @@ def _scan_guard(z: Lane, me: Member, notes: Notes, job: Job, slot: int, duration
     """One guard's crossing, which near to rounding must agree with how it left the last instant."""
     plan, row, coincident = job.plan, trace_row(job, slot), window(z, max(abs(now(z)), z[at.NEXT_ELAPSED] * z[at.STEP]))
     fresh, value, end = z[at.ELAPSED] * z[at.STEP] <= 2.0 * coincident, z[plan.values + slot], z[row + at.END]
-    # The band takes in the guard's own motion within the rounding of the time.
-    rate, chord = (
-        notes[plan.departures + slot] if fresh else 0.0,
-        0.0 if at_floor else (end - value) / (16.0 * duration),
-    )
-    band = z[plan.bands + slot] + max(abs(rate), abs(chord)) * coincident
+    # The band takes in the guard's own motion within the rounding of the time. A root's first rate does not last.
+    rate, speed = notes[plan.departures + slot] if fresh else 0.0, 0.0 if at_floor else abs(end - value) / SAFETY
+    if fresh:
+        speed = max(min(abs(rate) * duration, SAFETY * spread(coefficients(z, job, slot))), speed)
+    band = z[plan.bands + slot] + speed / duration * coincident
     run_up, brief = is_run_up(z, me), duration <= FINEST_FEATURE * shortest_step(z)
     share, side = first_crossing(z, job, slot, is_directed(me, job, slot), band, at_floor, brief, run_up)
     z[row + at.NEXT_SIDE] = side
     if share == 0.0 and fresh and not at_floor:
         away = side * value > z[plan.bands + slot] + abs(rate) * window(z, now(z))
         return UNSURE if away or may_hop(z, job, slot, side, rate * duration, inf if run_up else band) else share
-    if 0.0 < share < NOWHERE and max(abs(value), abs(end)) <= NOISE * band and not at_floor:
+    if 0.0 < share < NOWHERE and max(abs(value), abs(end)) <= NOISE_BANDS * band and not at_floor:
         return share if _is_foreseen(z, notes, job, slot, side, band, fresh) else UNSURE
+    if share == NOWHERE and 0.0 < notes[plan.heights + slot] < -SAFETY * side * end:
+        # A guard that saturates can have a band as large as itself where it is steep, and must not keep that.
+        z[plan.bands + slot], z[at.CAREFUL] = LEAST_BAND, max(z[at.CAREFUL], 1.0)
     return share
 
 
@@ -112,7 +124,8 @@ def _is_foreseen(z: Lane, notes: Notes, job: Job, slot: int, side: float, band: 
     """Whether a guard's rate at the last instant leads to a crossing, by a hop or straight. Noise can look like one."""
     rise = side * notes[job.plan.departures + slot] * z[at.NEXT_ELAPSED] * z[at.STEP]
     fall = side * (z[job.plan.values + slot] - z[trace_row(job, slot) + at.END])
-    hops, straight = band < rise and (fresh or rise < NOISE * NOISE * band), fresh and abs(rise + fall) < 0.25 * fall
+    hops = band < rise and (fresh or rise < NOISE_BANDS * NOISE_BANDS * band)
+    straight = abs(rise + fall) < 0.25 * fall if fresh else falls_steadily(z, job, slot, band)
     return bool(hops or straight)
 
 

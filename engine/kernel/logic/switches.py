@@ -49,7 +49,9 @@ def _holds(z: Lane, me: Member, job: Job, index: int) -> bool:
 
 @rare
 def urgent_switch(z: Lane, me: Member, notes: Notes, job: Job) -> int:
-    """What comes before the model's own events: a stale cell, or a switch in time that the flow has reached."""
+    """What comes before the model's own events: a stale cell, a switch in time that the flow has reached, or one that
+    was just crossed and is pushed back, so that the motion never has the values of that cell.
+    """
     mode = job.modes[me.mode]
     for index in range(mode.end_event, mode.end_switch):
         if job.events[index].role == RELOCATE and _holds(z, me, job, index):
@@ -58,14 +60,14 @@ def urgent_switch(z: Lane, me: Member, notes: Notes, job: Job) -> int:
 
 
 @rare
-def crossed_switch(z: Lane, me: Member, notes: Notes, job: Job, only_timed: bool) -> int:
+def crossed_switch(z: Lane, me: Member, notes: Notes, job: Job, only_urgent: bool) -> int:
     """The first event of a switch whose argument is outside its cell, or is leaving it. All others stay armed."""
     mode = job.modes[me.mode]
     # A rate that is only rounding can lead to and fro, and then it is left to a step to tell the way.
     wavering = me.switch_time == z[at.ORIGIN] and me.switchings > WAVERING * job.plan.switches
     for index in range(mode.end_event, mode.end_switch):
         event = job.events[index]
-        if event.slot == NONE or (only_timed and not event.timed):
+        if event.slot == NONE or (only_urgent and not (event.timed or _turns_back(z, me, job, event))):
             continue
         if event.group != NONE and _holds(z, me, job, index):
             hold_at_zero(z, me, notes, job, event)
@@ -76,7 +78,16 @@ def crossed_switch(z: Lane, me: Member, notes: Notes, job: Job, only_timed: bool
             since = z[at.ORIGIN] - notes[_note(job, event.switch) + at.RISEN_AT]
             turned_back = since <= window(z, z[at.ORIGIN]) or _is_hurried(z, me, notes, job, event, WAVERING)
             return _slide_or(z, me, job, index) if event.role == FALL and turned_back else int(index)
-    return NONE if only_timed else _standing_switch(z, me, notes, job)
+    return NONE if only_urgent else _standing_switch(z, me, notes, job)
+
+
+@logic
+def _turns_back(z: Lane, me: Member, job: Job, event: Any) -> bool:
+    """Whether an event would undo the crossing of a jump that has just been made."""
+    if me.switch_time != z[at.ORIGIN] or not event.jumps:
+        return False
+    last = job.events[me.event]
+    return bool(last.switch == event.switch and last.role == (RISE if event.role == FALL else FALL))
 
 
 @logic

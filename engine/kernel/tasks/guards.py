@@ -7,7 +7,7 @@ from typing import Any
 from saltus.codegen.lanes import Value, dots, fma, maximum, minimum, where
 from saltus.codegen.tracing import if_any, over_lanes, scratch
 from saltus.kernel import state as at
-from saltus.kernel.job import REMEASURE, SAFETY
+from saltus.kernel.job import NOISE_BANDS, REMEASURE, SAFETY
 from saltus.kernel.polynomial import Quintic, slope_and_bend_at_end
 from saltus.kernel.tasks.aiming import OTHER_END, ROWS, WAY, Aimer
 from saltus.kernel.tasks.resolution import LEAST_ROOM
@@ -47,9 +47,8 @@ class GuardTracer:
         values, side, band = self.flow.across(stages, 0), own[self.rows.sides], own[self.rows.bands]
         start, moved = values[0], maximum(*(abs(value - values[0]) for value in self.method.spread(values)))
         far = side * start > fma(moved, FAR, SAFETY * self.method.roughness(values))
-        z[at.CAREFUL] = where(
-            (abs(start) + moved < REMEASURE * band) & (moved > 0.0), maximum(z[at.CAREFUL], 1.0), z[at.CAREFUL]
-        )
+        faint = (abs(start) + moved < REMEASURE * band) & (moved > 0.0)
+        z[at.CAREFUL] = where(faint, maximum(z[at.CAREFUL], 1.0), z[at.CAREFUL])
         if poles:  # within rounding of a pole a guard says nothing, and it comes out on either side without firing
             blind = (noise[Rounding.AT_POLE] > 0.0) & (band * POLE_WIDTH > abs(start)) & (abs(values[-1]) < inf)
             blind &= (z[at.POLE] != 0.0) | (side * values[-1] >= 0.0)  # or else it is only steep
@@ -65,7 +64,11 @@ class GuardTracer:
             clear, next_side = _clearance(b, side, directed, margin, fma(band, SAFETY, margin))
             trace[at.VERDICT] = verdict = where(resolved, where(far | clear, at.CLEAR, at.DOUBTFUL), at.ROUGH)
             trace[at.NEXT_SIDE] = where(far, side, next_side)
-            z[at.ATTENTION] += verdict
+            # The logic excuses what lies within the band, so that must have been measured here.
+            stale = faint & (verdict != at.CLEAR) & (noise[Rounding.CAREFUL] == 0.0) & (z[at.ELAPSED] > 0.0)
+            z[at.ATTENTION] += where(stale, -inf, verdict)
+            lands = (abs(b[5]) < NOISE_BANDS * band) & (moved > 0.0) & (far ^ True)
+            z[at.CAREFUL] = where(lands, maximum(z[at.CAREFUL], 1.0), z[at.CAREFUL])
 
             # An arrival must stay well short of a turn that lies just beyond its zero.
             slope, bend = slope_and_bend_at_end(b)

@@ -9,11 +9,10 @@ from saltus.codegen.calculus import ROUNDING, TINY
 from saltus.codegen.lanes import Value, fma, maximum, minimum, sqrt, where
 from saltus.codegen.tracing import over_lanes, scratch
 from saltus.kernel import state as at
-from saltus.kernel.job import SAFETY
+from saltus.kernel.job import LEAST_BAND, SAFETY
 from saltus.kernel.state import Layout
 from saltus.kernel.tasks.aiming import LONGEST_REACH
 from saltus.kernel.tasks.flow import INTERLEAVE, Flow
-from saltus.kernel.tasks.rounding import LEAST_BAND
 
 # A guard clearly moves if it leaves its band within this share of a step, too soon for its curvature to turn it back;
 # or within this many times the time's rounding.

@@ -8,16 +8,14 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any
 
-from saltus.codegen.calculus import ROUNDING, TINY
+from saltus.codegen.calculus import ROUNDING
 from saltus.codegen.lanes import Value, fma, maximum, minimum, where
 from saltus.codegen.primitives import POLE
 from saltus.codegen.tracing import if_any, over_lanes, scratch
 from saltus.kernel import state as at
-from saltus.kernel.job import DURATION, SAFETY, START
+from saltus.kernel.job import DURATION, LEAST_BAND, SAFETY, START
 from saltus.kernel.tasks.flow import Flow
 
-# A guard's band is at least this, which is well above the error that TINY allows in a state.
-LEAST_BAND = 1e10 * TINY
 # The rounding of an acceleration reaches a velocity in one round, a position in the second, and its guard in the third.
 ROUNDS = 3
 # A rate that is less than this share of its size is mostly rounding, and passes that on to its state.
