@@ -50,7 +50,7 @@ def _holds(z: Lane, me: Member, job: Job, index: int) -> bool:
 @rare
 def urgent_switch(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     """What comes before the model's own events: a stale cell, a switch in time that the flow has reached, or one that
-    was just crossed and is pushed back, so that the motion never has the values of that cell.
+    leaves a cell as soon as it has entered it, so that the motion never has the values of that cell.
     """
     mode = job.modes[me.mode]
     for index in range(mode.end_event, mode.end_switch):
@@ -67,7 +67,7 @@ def crossed_switch(z: Lane, me: Member, notes: Notes, job: Job, only_urgent: boo
     wavering = me.switch_time == z[at.ORIGIN] and me.switchings > WAVERING * job.plan.switches
     for index in range(mode.end_event, mode.end_switch):
         event = job.events[index]
-        if event.slot == NONE or (only_urgent and not (event.timed or _turns_back(z, me, job, event))):
+        if event.slot == NONE or (only_urgent and not (event.timed or _goes_on(z, me, job, event))):
             continue
         if event.group != NONE and _holds(z, me, job, index):
             hold_at_zero(z, me, notes, job, event)
@@ -82,12 +82,9 @@ def crossed_switch(z: Lane, me: Member, notes: Notes, job: Job, only_urgent: boo
 
 
 @logic
-def _turns_back(z: Lane, me: Member, job: Job, event: Any) -> bool:
-    """Whether an event would undo the crossing of a jump that has just been made."""
-    if me.switch_time != z[at.ORIGIN] or not event.jumps:
-        return False
-    last = job.events[me.event]
-    return bool(last.switch == event.switch and last.role == (RISE if event.role == FALL else FALL))
+def _goes_on(z: Lane, me: Member, job: Job, event: Any) -> bool:
+    """Whether an event is a jump of the switch that has just changed its cell."""
+    return bool(event.jumps and me.switch_time == z[at.ORIGIN] and job.events[me.event].switch == event.switch)
 
 
 @logic
