@@ -14,6 +14,8 @@ _FAINTEST = 1e-30
 # Beyond this many paths to a node, the sum along them is no guide to its rounding.
 MOST_PATHS = 1 << 10
 _GOLDEN_ANGLE = 2.399963
+# Their slopes can be infinite where their values are not, and an argument that rests there gives them no rate.
+_STEEP_AT_AN_EDGE = ("sqrt", "power", "asin", "acos", "acosh")
 _LOGIC = ("truth", "and", "or", "xor", "<", "<=", "==", "!=")
 
 
@@ -92,7 +94,10 @@ def _rate(graph: Graph, node: int, inner: Sequence[int]) -> int:
     if choice := _chooser(graph, node):
         pair = [graph.negate(inner[0]), inner[0]] if operation == "abs" else inner[-2:]
         return graph.apply("where", choice[0], *pair)
-    return graph.sum_of_products(zip(_slopes(graph, node), inner, strict=True))
+    rate = graph.sum_of_products(zip(_slopes(graph, node), inner, strict=True))
+    if operation in _STEEP_AT_AN_EDGE and all(item == graph.zero for item in inner[1:]):
+        return graph.apply("where", graph.apply("==", inner[0], graph.zero), graph.zero, rate)
+    return rate
 
 
 def terms(graph: Graph, node: int) -> int:

@@ -14,8 +14,11 @@ def test_a_generated_model_has_its_exact_answer(seed):
 
 
 # Each has a member in which a guard's band is far from its rounding: it was measured far away, at a root's edge, or
-# where a guard saturates.
-@pytest.mark.parametrize(("seed", "members"), [(2213, 17778), (3093, 5926), (3132, 300), (3143, 10000), (3249, 6667)])
+# where a guard saturates. In the last, a root rests at its edge.
+RARE = {2213: 17778, 3093: 5926, 3132: 300, 3143: 10000, 3249: 6667, 4210: 300}
+
+
+@pytest.mark.parametrize(("seed", "members"), RARE.items())
 def test_a_rare_member_has_its_exact_answer(seed, members):
     verdict = judge(seed, members)
     assert not verdict.faults, str(verdict)

@@ -122,6 +122,8 @@ class Examiner:
             rate, aimed = trace[at.RATE], z[at.AIM] == float(slot)
             wait = -z[rows.values + slot] / rate
             closing = (side > 0.0) & (rate < 0.0) if slot < self.code.DIRECTED else side * rate < 0.0
+            unknown = aimed & (rate == 0.0)  # only steps can find its zero, so the arrival must not go past it
+            closing, wait = closing | unknown, where(unknown, 0.0, wait)
             first = closing & (-far < wait) & (wait < minimum(where(aimed, far, near), shift))
             shift, aim = where(first, wait, shift), where(first, float(slot), aim)
             excess = where(first, fma(abs(z[rows.values + slot]), SAFETY, -trace[at.RESTING_BAND]), excess)
