@@ -20,6 +20,8 @@ LEAST_BAND = 1e10 * TINY
 REMEASURE = 2.0**20
 # A step's polynomial magnifies the rounding of its stages to at most this many bands.
 NOISE_BANDS = 256.0
+# A guard is reached from a step's end only if its bend changes its slope by less than about this share on the way.
+STRAIGHT = 0.01
 # A state starts from rest if its rate at a step's start is less than this share of that at the end.
 AT_REST = 1e-6
 # This many firings with no time passing are accumulation; twice as many end the member, whatever its zeno modes.
@@ -74,11 +76,14 @@ PLAN = record(
 # slides along a switch is `shown` as the mode that it slides in.
 MODE = record(_integers("first_event first_guarded end_event end_switch guard_count directed_count still shown"))
 # `slot` is the guard's place in its mode, and its trace starts at `row`; they, `status` and `zeno` are NONE where there
-# is none. Events in one `group` are one event in several modes. A `stoppable` guard's rate can change in the reset.
+# is none. Events in one `group` are one event in several modes. The `sequel` is the one in the target mode.
+# A `stoppable` guard's rate can change in the reset.
 # An event of a `switch` has a `role`, is `timed` if that switch is a matter of time alone, and `jumps` if a formula
 # does there.
 EVENT = record(
-    _integers("next_guarded name target status zeno resets slot group directed stoppable row switch role timed jumps")
+    _integers(
+        "next_guarded name target status zeno resets slot group sequel directed stoppable row switch role timed jumps"
+    )
 )
 # Something that rewrites parameter rows during a run. A signal's table is named in `starts`, from `column` on.
 SOURCE = record(

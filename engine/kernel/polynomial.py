@@ -1,6 +1,6 @@
 """Quintic polynomials on [0, 1], given by their six Bernstein coefficients. Tasks and logic both use these."""
 
-from saltus.codegen.lanes import Value
+from saltus.codegen.lanes import Value, fma
 
 Quintic = tuple[Value, Value, Value, Value, Value, Value]
 
@@ -24,4 +24,4 @@ def derivative(p: Quintic) -> Quintic:
 
 def value(p: Quintic, x: Value) -> Value:
     square = x * x
-    return (p[0] + p[1] * x) + square * ((p[2] + p[3] * x) + square * (p[4] + p[5] * x))
+    return fma(square, fma(square, fma(p[5], x, p[4]), fma(p[3], x, p[2])), fma(p[1], x, p[0]))

@@ -113,7 +113,11 @@ class Program:
                     )
                     fields["stoppable"] = system.is_stoppable(event)
                 events.append(tuple(fields.values()))
-        return np.array(modes, jobs.MODE), np.array(events, jobs.EVENT)
+        table = np.array(events, jobs.EVENT)
+        grouped = np.flatnonzero(table["group"] != NONE)
+        places = {(number[self.events[index].mode], table["group"][index]): index for index in grouped}
+        table["sequel"] = [places.get(pair, NONE) for pair in zip(table["target"], table["group"], strict=True)]
+        return np.array(modes, jobs.MODE), table
 
     def _plain_fields(self, event: Event, number: Mapping[str, int]) -> dict[str, int]:
         model, switches = self.model, self.system.switches

@@ -49,6 +49,7 @@ WATCHING = _row("watching", SETTING, "1 if steps leave their interpolants")
 ATTENTION = _row("attention", REPORT, "positive if the logic must see the step, 0 to commit it, negative to retry")
 ERROR = _row("error", REPORT, "the step's error over that allowed")
 MOVING_ERROR = _row("moving_error", REPORT, "in a careful step, the same without the states that start from rest")
+JAGGED = _row("jagged", REPORT, "1 if the error of a step that was not careful could be that of noise")
 UNRESOLVED = _row("unresolved", REPORT, "1 if a primitive's argument shows that the step could hide something")
 POLE = _row("pole", REPORT, "NEAR_POLE if only the rounding at a pole excuses the error, ACROSS_POLE if it passes one")
 STOPS = _row("stops", REPORT, "1 if the step ends at the stop")
@@ -57,6 +58,7 @@ NEXT_SIZE = _row("next_size", REPORT, "`size` after the step")
 OWN_REACH = _row("own_reach", REPORT, "`reach` for this step, which counts times `room`")
 ROOM = _row("room", REPORT, "the share of the step, up to 1, within which no formula bends sharply at its end")
 URGENCY = _row("urgency", REPORT, "one over the time within which a guard that clearly moves leaves its band")
+OUTLOOK = _row("outlook", REPORT, "the place in its mode of the only event that can be due, or CALM or UNCLEAR")
 INSIDE = _row("inside", REPORT, "1 if the examined state is in its mode's domain")
 UNGUARDED = _row("unguarded", REPORT, "how many events without a guard have their `when` true there")
 SETTLED = _row("settled", REPORT, "1 if the section's `settled` holds there")
@@ -72,11 +74,15 @@ LIMIT = _row("limit", CARRIED, "the `elapsed` at which the next step is aimed to
 BUDGET = _row("budget", CARRIED, "the steps that are left")
 CAREFUL = _row("careful", CARRIED, "1 if the next step must measure its formulas' rounding, NOISY if all must")
 PENDING = _row("pending", CARRIED, "1 while a section crossing waits for its instant to be over")
-AIM = _row("aim", CARRIED, "the slot of the guard that an arrival is for, or NONE")
+AIM = _row("aim", CARRIED, "the slot of the guard that is within reach, or NONE")
 SHIFT = _row("shift", CARRIED, "the time that the arrival has yet to cover")
 LENGTH = _row("length", CARRIED, "the duration of the step before the arrival, times its `room`")
 STATE, FIRST_CARRIED = len(SCHEMA), START_TIME
 
+# The attention for a step that plainly ends within reach of the guard at `aim`, and of nothing else.
+ARRIVES = 0.5
+# The outlook, unless it is one event, which on arrival is plainly due: none can be due, or more than one may be.
+CALM, UNCLEAR = -1.0, -2.0
 NEAR_POLE, ACROSS_POLE = 1.0, 2.0
 NOISY = 2.0
 
@@ -99,8 +105,8 @@ RISEN_AT, CROSSED_AT, LONGEST, LARGEST, STOOD_AT, SWITCH_NOTES = range(6)
 
 SCHEMA += [
     Field("state", float, CARRIED, "the model's states, and then those that the kernel adds", "states"),
-    Field("rates", float, CARRIED, "their rates", "states"),
-    Field("blur", float, CARRIED, "how far off each may be, as the time of an instant is rounded", "states"),
+    Field("rates", float, CARRIED, "the rates of the model's own", "shown"),
+    Field("blur", float, CARRIED, "how far off each of those may be, as the time of an instant is rounded", "shown"),
     # A state that starts from rest has instead, as a negative number, a share of the motion that lies ahead of it.
     Field(
         "swings", float, CARRIED, "the most that each of the model's own has moved in a step since an event", "shown"
@@ -133,6 +139,9 @@ SCHEMA += [
     # Steps that fail.
     Field("failed_at", float, PRIVATE, "the time from which a step last failed"),
     Field("failures", int, PRIVATE, "how many have failed from there"),
+    Field("failed_size", float, PRIVATE, "the `size` of the first of them"),
+    Field("failed_error", float, PRIVATE, "and its error"),
+    Field("noisy", int, PRIVATE, "whether a shorter step has ever failed to lessen a jagged error"),
     Field("retries", int, PRIVATE, "how many have failed in all"),
     Field("run_up", int, PRIVATE, "how many of the last of those failed only for states that start from rest"),
     Field("crawl_time", float, PRIVATE, "when it last took a failed step, as none could be shorter"),
@@ -148,6 +157,7 @@ SCHEMA += [
     Field("entering", int, PRIVATE, "whether the mode has just been entered"),
     Field("cursor", int, PRIVATE, "the first event without a guard that may still fire"),
     Field("forced", int, PRIVATE, "the slot of a guard that a step has shown to cross here, or NONE"),
+    Field("involved", int, PRIVATE, "whether anything is noted here of guards other than the first that fired"),
     Field("firings", int, PRIVATE, "the events fired here"),
     Field("disturbed", int, PRIVATE, "whether one of them had a reset"),
     Field("last_group", int, PRIVATE, "the group of the last one with a guard"),

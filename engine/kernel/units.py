@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import zip_longest
 
 import sympy as sp
 
@@ -87,6 +88,7 @@ def mode_unit(system: System, layout: Layout, mode: str, first_task: int) -> Uni
         MOVING=motion.moving,
         GUARDS=len(guards),
         DIRECTED=sum(directed for _, directed in guards),
+        SOLE_EVENTS=system.sole_events(mode),
         WITH_POLES=[slot for slot in range(len(guards)) if any(len(rates) + slot in users for users in poles)],
         KINDS=[argument.kind for argument in found],
         WAVES=waves,
@@ -101,10 +103,10 @@ def _add_inspection(motion: _Motion, system: System, mode: str, values: list[int
     graph, lowering, section, events = motion.graph, motion.lowering, system.section, system.events[mode]
     rates = [motion.every_rate[i] for i in motion.moving]
     slopes = calculus.rates(graph, values, dict(zip(motion.changing, [graph.one, *rates], strict=True)))
-    blurs, per_rounding = motion.loads("b", len(motion.states)), graph.constant(1 / ROUNDING)
+    blurs, per_rounding = motion.loads("b", len(system.model.states)), graph.constant(1 / ROUNDING)
     own = [
         graph.add(graph.magnitude(x), graph.multiply(b, per_rounding))
-        for x, b in zip(motion.states, blurs, strict=True)
+        for x, b in zip_longest(motion.states, blurs, fillvalue=graph.zero)
     ]
     whens = lowering.numbers(event.when for event in events)
     coordinates = lowering.numbers(section.coordinates.values() if section else [])

@@ -13,7 +13,17 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from saltus.codegen.native import lane_count, standalone
 from saltus.kernel import state as at
-from saltus.kernel.drivers.pointers import column, floats, integers, invoke, records
+from saltus.kernel.drivers.pointers import (
+    column,
+    count_lanes,
+    first_lane,
+    floats,
+    integers,
+    invoke,
+    lanes_above_zero,
+    lanes_equal_to,
+    records,
+)
 from saltus.kernel.drivers.pool import COMPLETE, POOL, QUEUE, YIELDED
 from saltus.kernel.job import (
     ARRIVE_TASK,
@@ -41,115 +51,131 @@ from saltus.kernel.logic.watching import aim_sample, keep_sample, watch_arrival,
 from saltus.kernel.state import MEMBER
 
 LANES = lane_count()
+ALL_LANES, ROW = (1 << LANES) - 1, 8 * LANES
 # The driver returns after this many tasks, a fraction of a second, so that a run can be interrupted.
 ROUNDS = 1 << 16
 
 
 @logic
-def _copy(target: Any, source: Any, count: int) -> None:
-    """Four at a time, the last four overlapping those before."""
-    k = count - 4
-    while True:
-        target[k], target[k + 1], target[k + 2], target[k + 3] = source[k], source[k + 1], source[k + 2], source[k + 3]
-        if k == 0:
-            return
-        k = max(k - 4, 0)
+def _copy(lane: int, parked: int, count: int, parking: bool) -> None:
+    """Between a lane's rows and the pool, by their addresses. Four at a time, the last four overlapping those before."""
+    last_lane, last_parked = lane + ROW * (count - 4), parked + 8 * (count - 4)
+    while parked < last_parked:
+        _copy_four(column(lane), floats(parked), parking)
+        lane, parked = lane + 4 * ROW, parked + 4 * 8
+    _copy_four(column(last_lane), floats(last_parked), parking)
+
+
+@logic
+def _copy_four(lane: Any, parked: Any, parking: bool) -> None:
+    if parking:
+        parked[0], parked[1], parked[2], parked[3] = lane[0], lane[1], lane[2], lane[3]
+    else:
+        lane[0], lane[1], lane[2], lane[3] = parked[0], parked[1], parked[2], parked[3]
 
 
 @logic
 def _move(pool: Any, job: Job, lane: int, slot: int, parking: bool) -> None:
     """Copy a member's travelling rows from its lane to the pool, or back."""
-    parked, count = floats(pool.all_parked + 8 * slot * pool.parked), job.plan.parameters - at.FIRST_CARRIED
-    z, rows = column(pool.pack + 8 * lane), integers(pool.travelling_rows)
-    travelling = column(pool.pack + 8 * (lane + LANES * at.FIRST_CARRIED))
-    if parking:
-        _copy(parked, travelling, count)
-        for k in range(pool.travelling):
-            parked[count + k] = z[rows[k]]
-    else:
-        _copy(travelling, parked, count)
-        for k in range(pool.travelling):
-            z[rows[k]] = parked[count + k]
-    if pool.interpolated and records(pool.members, MEMBER)[slot].unwatched:
-        kept = floats(pool.all_parked + 8 * (slot * pool.parked + count + pool.travelling))
-        interpolant = column(pool.pack + 8 * (lane + LANES * job.plan.interpolant))
+    own, parked = pool.pack + 8 * lane, pool.all_parked + 8 * slot * pool.parked
+    count, rows = job.plan.parameters - at.FIRST_CARRIED, integers(pool.travelling_rows)
+    _copy(own + ROW * at.FIRST_CARRIED, parked, count, parking)
+    for k in range(pool.travelling):
         if parking:
-            _copy(kept, interpolant, pool.interpolated)
+            floats(parked)[count + k] = column(own)[rows[k]]
         else:
-            _copy(interpolant, kept, pool.interpolated)
+            column(own)[rows[k]] = floats(parked)[count + k]
+    if pool.interpolated and records(pool.members, MEMBER)[slot].unwatched:
+        _copy(own + ROW * job.plan.interpolant, parked + 8 * (count + pool.travelling), pool.interpolated, parking)
+
+
+@logic
+def _present(pool: Any, task: int) -> int:
+    """How many members in the pack want a task."""
+    return int(count_lanes(lanes_equal_to(pool.wants, task)))
 
 
 @logic
 def _choose(pool: Any, job: Job) -> int:
     """The task that fills the pack with the fewest moves, or else the one most wanted; DONE if none is."""
-    queues, wants = records(pool.tasks, QUEUE), integers(pool.wants)
-    if is_step(job, pool.task) and queues[pool.task].demand >= LANES and pool.staying * 2 >= LANES:
+    queues, staying = records(pool.tasks, QUEUE), _present(pool, pool.task)
+    goes_on = is_step(job, pool.task) and staying + queues[pool.task].waiting >= LANES
+    if staying == LANES or (goes_on and 2 * staying >= LANES):
         return int(pool.task)
     # Neighbours often keep in step with each other, and then the pack goes from task to task with no moves at all.
-    followed, followers = wants[0], 0
-    for lane in range(LANES):
-        followers += wants[lane] == followed
-    if (
-        followed != DONE
-        and 2 * followers > LANES
-        and queues[followed].demand >= (LANES if is_step(job, followed) else 0)
-    ):
+    held = ALL_LANES ^ lanes_equal_to(pool.wants, DONE)
+    followed = integers(pool.wants)[first_lane(held)] if held else DONE
+    followers = _present(pool, followed) if held else 0
+    if 2 * followers > LANES and (followers + queues[followed].waiting >= LANES or not is_step(job, followed)):
         return int(followed)
-    if is_step(job, pool.task) and queues[pool.task].demand >= LANES:
+    if goes_on:
         return int(pool.task)
-    best, most = DONE, 0
+    best, most = followed, followers
     for k in range(pool.met):
         task = integers(pool.met_tasks)[k]
-        demand = queues[task].demand + (min(pool.free, job.plan.members - pool.started) if k == 0 else 0)
-        if demand > most:
+        demand = queues[task].waiting + (min(pool.free, job.plan.members - pool.started) if k == 0 else 0)
+        if (demand := demand + _present(pool, task)) > most:
             best, most = task, demand
-    return best
+    return int(best)
 
 
 @logic
-def _regroup(pool: Any, job: Job, task: int) -> bool:
-    """Park the lanes that want another task and fill them. Returns whether any lane got a member."""
-    queues, members, links = records(pool.tasks, QUEUE), records(pool.members, MEMBER), integers(pool.links)
-    slots, wants, filled = integers(pool.slots), integers(pool.wants), False
-    pool.held = LANES
-    for lane in range(LANES):
-        if wants[lane] == task:
-            continue
-        z, slot = column(pool.pack + 8 * lane), slots[lane]
-        if wants[lane] != DONE:
-            _move(pool, job, lane, slot, True)
-            links[slot], queues[wants[lane]].head = queues[wants[lane]].head, slot
-            wants[lane] = DONE
-        slot = queues[task].head
-        if slot != NONE:
-            queues[task].head = links[slot]
+def _park(pool: Any, job: Job, lanes: int) -> None:
+    queues, wants = records(pool.tasks, QUEUE), integers(pool.wants)
+    while lanes:
+        lane, lanes = first_lane(lanes), lanes & (lanes - 1)
+        slot, queue = integers(pool.slots)[lane], queues[wants[lane]]
+        _move(pool, job, lane, slot, True)
+        integers(pool.links)[slot], queue.head, queue.waiting = queue.head, slot, queue.waiting + 1
+        if not queue.met:
+            queue.met, integers(pool.met_tasks)[pool.met] = 1, wants[lane]
+            pool.met += 1
+        wants[lane] = DONE
+
+
+@logic
+def _fill(pool: Any, job: Job, task: int, lanes: int) -> int:
+    """Give empty lanes members that want a task, as far as there are any. Returns the lanes that stay empty."""
+    queue, starting = records(pool.tasks, QUEUE)[task], task == task_of(job.plan.start_mode, EXAMINE_TASK)
+    while lanes and (queue.waiting or (starting and pool.free and pool.started < job.plan.members)):
+        lane, lanes = first_lane(lanes), lanes & (lanes - 1)
+        if queue.waiting:
+            slot = queue.head
+            queue.head, queue.waiting = integers(pool.links)[slot], queue.waiting - 1
             _move(pool, job, lane, slot, False)
-        elif task == task_of(job.plan.start_mode, EXAMINE_TASK) and pool.free and pool.started < job.plan.members:
+        else:
             pool.free -= 1
             slot = integers(pool.spare)[pool.free]
-            begin(z, members[slot], floats(pool.all_notes + 8 * slot * pool.notes), job, pool.started)
+            me, notes = records(pool.members, MEMBER)[slot], floats(pool.all_notes + 8 * slot * pool.notes)
+            begin(column(pool.pack + 8 * lane), me, notes, job, pool.started)
             pool.started += 1
-            queues[task].demand += 1
-        else:
-            pool.held -= 1
-            continue
-        slots[lane], wants[lane], filled = slot, task, True
-    return filled
+        integers(pool.slots)[lane], integers(pool.wants)[lane] = slot, task
+    return lanes
 
 
 @logic
 def _redirect(pool: Any, lane: int, task: int) -> None:
-    queues, wants = records(pool.tasks, QUEUE), integers(pool.wants)
-    queues[wants[lane]].demand -= 1
-    wants[lane] = task
+    integers(pool.wants)[lane] = task
     if task == DONE:
         integers(pool.spare)[pool.free] = integers(pool.slots)[lane]
         pool.free += 1
-        return
-    queues[task].demand += 1
-    if not queues[task].met:
-        queues[task].met, integers(pool.met_tasks)[pool.met] = 1, task
-        pool.met += 1
+
+
+def _for_lanes(rule: Any) -> Any:
+    """A loop that gives each of some lanes the task that `rule` chooses."""
+
+    @logic
+    def follow(pool: Any, job: Job, lanes: int) -> None:
+        while lanes:
+            lane, lanes = first_lane(lanes), lanes & (lanes - 1)
+            slot = integers(pool.slots)[lane]
+            me, notes = records(pool.members, MEMBER)[slot], floats(pool.all_notes + 8 * slot * pool.notes)
+            _redirect(pool, lane, rule(column(pool.pack + 8 * lane), me, notes, job))
+
+    return follow
+
+
+_follow_step, _follow_examining, _follow_reset = map(_for_lanes, (after_step, after_examining, after_reset))
 
 
 @rare
@@ -197,7 +223,6 @@ def _pause(pool: Any, job: Job) -> None:
             me, notes = records(pool.members, MEMBER)[slot], floats(pool.all_notes + 8 * slot * pool.notes)
             if pause_if_due(column(pool.pack + 8 * lane), me, notes, job, task) == DONE:
                 _redirect(pool, lane, DONE)
-                pool.staying -= task == pool.task
 
 
 def drive(address: int) -> int:
@@ -209,49 +234,38 @@ def drive(address: int) -> int:
         records(pool.sources, SOURCE),
         floats(pool.heap),
     )
-    code, wants, attention = integers(pool.code), integers(pool.wants), floats(pool.pack + 8 * LANES * at.ATTENTION)
+    code = integers(pool.code)
     for _ in range(ROUNDS):
-        task = pool.task
-        if pool.staying < LANES:
-            task = _choose(pool, job)
-            if task == DONE:
-                return COMPLETE
-            if not code[task]:
-                return int(task)
-            reading = task_of(task // TASKS_PER_MODE, READ_TASK)
-            if job.plan.watching and task < job.plan.modes * TASKS_PER_MODE and not code[reading]:
-                return int(reading)
-            if _regroup(pool, job, task) and pool.travelling:
-                pool.prepared = NONE
-        pool.task, pool.staying = task, pool.held
+        task = _choose(pool, job)
+        if task == DONE:
+            return COMPLETE
         mode, stepping = task // TASKS_PER_MODE, is_step(job, task)
+        if not code[task]:
+            return int(task)
+        if job.plan.watching and mode < job.plan.modes and not code[task_of(mode, READ_TASK)]:
+            return int(task_of(mode, READ_TASK))
+        held, others = ALL_LANES, ALL_LANES ^ lanes_equal_to(pool.wants, task)
+        if others:
+            _park(pool, job, others & ~lanes_equal_to(pool.wants, DONE))
+            held ^= _fill(pool, job, task, others)
+            pool.prepared = NONE if pool.travelling and held & others else pool.prepared
+        pool.task = task
         if mode < job.plan.modes and mode != pool.prepared:
             invoke(code[task_of(mode, PREPARE_TASK)], pool.pack)
             pool.prepared = mode
         invoke(code[task], pool.pack)
-        if job.plan.watching and mode < job.plan.modes and not stepping:
-            _watch(pool, job, task)
 
-        for lane in range(LANES):
-            if (stepping and attention[lane] <= 0.0) or wants[lane] != task:
-                continue
-            z, slot = column(pool.pack + 8 * lane), integers(pool.slots)[lane]
-            me, notes = records(pool.members, MEMBER)[slot], floats(pool.all_notes + 8 * slot * pool.notes)
-            if stepping:
-                following = after_step(z, me, notes, job)
-            elif mode < job.plan.modes:
-                following = after_examining(z, me, notes, job)
-            else:
-                following = after_reset(z, me, notes, job)
-            if following != task:
-                _redirect(pool, lane, following)
-                pool.staying -= 1
         if stepping:
+            _follow_step(pool, job, held & lanes_above_zero(pool.pack + ROW * at.ATTENTION))
             invoke(code[task_of(mode, COMMIT_TASK)], pool.pack)
-            pool.useful_steps, pool.executed_steps = pool.useful_steps + pool.held, pool.executed_steps + LANES
-            if job.plan.watching:
-                _watch(pool, job, task)
-        elif job.plan.sources:  # a reset may have drawn new parameters
+            pool.useful_steps, pool.executed_steps = pool.useful_steps + count_lanes(held), pool.executed_steps + LANES
+        if job.plan.watching and mode < job.plan.modes:
+            _watch(pool, job, task)
+        if mode >= job.plan.modes:
+            _follow_reset(pool, job, held)
+        elif not stepping:
+            _follow_examining(pool, job, held)
+        if job.plan.sources and not stepping:  # a reset may have drawn new parameters
             pool.prepared = NONE
         if job.plan.pausing:
             _pause(pool, job)

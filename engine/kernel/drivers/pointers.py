@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from saltus.codegen.lanes import BIT, DOUBLE, WORD
 from saltus.codegen.native import lane_count
 
 
@@ -69,6 +70,48 @@ column = _view(types.float64, 8 * lane_count())  # one lane of a pack
 @intrinsic
 def records(_: Any, address: Any, kind: Any) -> Any:
     return Strided(kind.dtype, kind.dtype.size)(types.int64, kind), _from_address
+
+
+def _mask(builder: Any, address: Any, item: ir.Type, test: Any) -> Any:
+    vector = ir.VectorType(item, lane_count())
+    row = builder.load(builder.inttoptr(address, vector.as_pointer()), align=8)
+    bits = builder.bitcast(test(row), ir.IntType(lane_count()))
+    return builder.zext(bits, WORD)
+
+
+@intrinsic
+def lanes_above_zero(_: Any, address: Any) -> Any:
+    """A bit for each lane of a row that is positive or NaN. Testing lanes one by one would defeat branch prediction."""
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        return _mask(builder, args[0], DOUBLE, lambda row: builder.fcmp_unordered(">", row, row.type(None)))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def lanes_equal_to(_: Any, address: Any, value: Any) -> Any:
+    """The same for a row of integers that equal a value."""
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        def test(row: Any) -> Any:
+            first = builder.insert_element(row, args[1], WORD(0))
+            everywhere = builder.shuffle_vector(first, row, ir.VectorType(ir.IntType(32), lane_count())(None))
+            return builder.icmp_signed("==", row, everywhere)
+
+        return _mask(builder, args[0], WORD, test)
+
+    return types.int64(types.int64, types.int64), emit
+
+
+@intrinsic
+def count_lanes(_: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, call, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def first_lane(_: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, call, args: builder.cttz(args[0], BIT(0))
 
 
 @intrinsic

@@ -7,8 +7,6 @@ _POOL = (
     "capacity notes parked travelling interpolated "
     # Progress: the next member to start, free slots, tasks met so far, the pack's task, and its prepared mode.
     "started free met task prepared "
-    # Lanes that hold a member, and those of them that want the pack's task again.
-    "held staying "
     # Steps computed in lanes that held a member, and in all lanes.
     "useful_steps executed_steps "
     # Addresses.
@@ -16,7 +14,7 @@ _POOL = (
     "code tasks met_tasks slots wants links spare"
 )
 POOL = record(dict.fromkeys(_POOL.split(), int))
-# `waiting` members are parked in a list that starts at `head`; `demand` counts those in the pack too.
-QUEUE = record(dict.fromkeys(["head", "demand", "met"], int))
+# `waiting` members are parked in a list that starts at `head`.
+QUEUE = record(dict.fromkeys(["head", "waiting", "met"], int))
 # What the driver returns, if not a task that must be compiled first.
 COMPLETE, YIELDED = -1, -2

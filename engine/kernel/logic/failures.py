@@ -12,6 +12,8 @@ TIME_FLOOR, SMALLEST = 2.0**-48, 1e-290
 # A state that starts from rest as a high power of time has the same relative error in every step, however short. So it
 # is judged by this share of its coming motion. Failing that, the step is cut by 4, 16, 64 and 256, and then taken.
 FORESEEN, RUN_UP = 1e-4, 4
+# Halving a step divides the error of a smooth motion by far more than this.
+LESSENED = 8.0
 # After this many failures from one point, the step is far too long, and each further cut is deeper than the last.
 PATIENCE, DEEPEST_CUT = 8, 40
 # A guard that leaves zero as a high power of time looks the same in every step too, and is trusted after this many.
@@ -36,13 +38,14 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
     """Halve a step that failed, or cut it further. With `only_error`, nothing else was amiss."""
     plan, time = job.plan, now(z)
     if time != me.failed_at:
-        me.failed_at, me.failures, me.run_up = time, 0, 0
+        me.failed_at, me.failures, me.run_up, me.failed_size, me.failed_error = time, 0, 0, z[at.SIZE], z[at.ERROR]
         for i in range(plan.shown):
             notes[plan.largest + i] = max(notes[plan.largest + i], abs(z[at.STATE + i]))
         for slot in range(job.modes[me.mode].guard_count):
             notes[plan.heights + slot] = max(notes[plan.heights + slot], height(z, job, slot))
     me.failures, me.retries = me.failures + 1, me.retries + 1
-    if me.failures == 1 and only_error and z[at.CAREFUL] == 1.0:  # it may have been rounding alone
+    if z[at.JAGGED] and _may_be_rounding(z, me) and only_error:
+        z[at.SIZE] = me.failed_size
         return task_of(me.mode, STEP_TASK)
     me.run_up = me.run_up + 1 if only_error and z[at.MOVING_ERROR] <= 1.0 < z[at.ERROR] else 0
     if me.run_up == 1:
@@ -58,6 +61,18 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
     while z[at.SIZE] >= longest:
         z[at.SIZE] *= 0.5
     return task_of(me.mode, STEP_TASK)
+
+
+@logic
+def _may_be_rounding(z: Lane, me: Member) -> bool:
+    """Make the next step careful if a jagged error calls for that, and return whether to try the first one again.
+
+    A step that is merely too long is jagged too, so a member first takes care when a shorter one is no better.
+    """
+    first = not me.noisy and me.failures == 2 and LESSENED * z[at.ERROR] > me.failed_error
+    if first or me.noisy:
+        me.noisy, z[at.CAREFUL] = 1, max(z[at.CAREFUL], 1.0)
+    return bool(first or (me.noisy and me.failures == 1))
 
 
 @rare

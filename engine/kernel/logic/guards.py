@@ -41,6 +41,11 @@ def mark_fired(me: Member, notes: Notes, event: Any, rate: float) -> None:
 
 
 @logic
+def note_side(notes: Notes, event: Any, side: float) -> None:
+    notes[_note(event) + SIDE] = side
+
+
+@logic
 def is_pushing(notes: Notes, event: Any) -> bool:
     return bool(notes[_note(event) + STANDING] == PUSHING)
 
@@ -94,7 +99,7 @@ def note_crossing(z: Lane, me: Member, notes: Notes, job: Job, event: Any) -> No
 
 @rare
 def _blur(z: Lane, job: Job, time: float) -> None:
-    for i in range(job.plan.states if time <= WIDEST_BLUR * window(z, z[at.ORIGIN]) else 0):
+    for i in range(job.plan.shown if time <= WIDEST_BLUR * window(z, z[at.ORIGIN]) else 0):
         z[job.plan.blur + i] = max(z[job.plan.blur + i], abs(z[job.plan.rates + i]) * time)
 
 

@@ -33,6 +33,7 @@ from saltus.kernel.logic.guards import (
     leave_instant,
     mark_fired,
     note_crossing,
+    note_side,
 )
 from saltus.kernel.logic.inputs import hold_inputs, next_strobe, redraw, refill_budget
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
@@ -49,6 +50,8 @@ from saltus.kernel.logic.switches import (
 from saltus.kernel.logic.zeno import NOT_YET, note_firing, take_back_skip, time_to_accumulation
 
 NEVER = 1 << 40
+# In place of an event, for a state that is outside its mode's domain.
+OUTSIDE = -2
 
 
 @logic
@@ -60,10 +63,13 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     me.anchor, me.seen, me.since, me.patience, me.zeno_mode, me.cycle = NONE, 0, 2, 2, NONE, 0
     me.anchor_time, me.gap, me.ratio, me.zeno_time, me.skipped, me.strobes = 0.0, 0.0, 0.0, nan, 0.0, 0.0
     me.ending, me.shallowest, me.disturbed, me.unwatched, me.delays, me.retries = NONE, inf, 0, 0, 0, 0
-    me.crawl_time, me.stall_time, me.fired_time, me.resuming = -inf, nan, -inf, plan.resuming
-    for i in range(plan.states):
-        z[at.STATE + i], z[plan.blur + i] = given(me, job, START_STATE + i) if i < plan.shown else 0.0, 0.0
-        notes[plan.largest + i] = abs(z[at.STATE + i])
+    me.crawl_time, me.stall_time, me.fired_time, me.resuming, me.involved = -inf, nan, -inf, plan.resuming, 0
+    me.noisy = 0
+    for i in range(plan.shown):
+        value = given(me, job, START_STATE + i)
+        z[at.STATE + i], z[plan.blur + i], notes[plan.largest + i] = value, 0.0, abs(value)
+    for i in range(plan.shown, plan.states):
+        z[at.STATE + i] = 0.0
     for slot in range(plan.guards):
         notes[plan.anchor_rates + slot], notes[plan.heights + slot] = 0.0, 0.0
     for group in range(plan.groups):
@@ -98,19 +104,22 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
 @logic
 def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     """Fire the first event that is due, or else end the instant."""
-    plan, mode = job.plan, job.modes[me.mode]
+    plan, arrived = job.plan, me.arriving != 0
     if me.resuming:
         return resume(z, me, notes, job)
     if me.ending != NONE:
         return finish(z, me, notes, job, me.ending)
-    if me.arriving:
+    if arrived:
         if z[at.SHIFT] != 0.0 and me.arriving < MOST_ARRIVALS:
             me.arriving += 1
             return task_of(me.mode, ARRIVE_TASK)
         me.arriving, me.forced = 0, int(z[at.AIM])
         if me.forced != NONE and z[at.LENGTH] > 0.0 and z[trace_row(job, me.forced) + at.NEARNESS] == at.AWAY:
             me.forced = NONE  # the guard has not come to zero after all, and steps go on toward it
-        me.instant = z[at.ORIGIN] if me.opening else me.instant
+        if me.opening and me.instant != z[at.ORIGIN]:
+            me.instant, me.involved = z[at.ORIGIN], 0
+        else:
+            me.involved = 1
     if me.opening:
         if abs(z[at.STOP] - z[at.ORIGIN]) <= window(z, z[at.ORIGIN]):
             z[at.ORIGIN] = z[at.STOP]
@@ -123,10 +132,49 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     if me.skipped > 0.0 and take_back_skip(z, me, notes, job):
         return task_of(me.mode, EXAMINE_TASK)
 
+    chosen, undecided = _choose_event(z, me, notes, job, arrived)
+    me.opening, me.skipped = 0, 0.0
+    if chosen == OUTSIDE:
+        return finish(z, me, notes, job, OUTSIDE_DOMAIN)
+    return _close(z, me, notes, job, undecided) if chosen == NONE else _fire(z, me, notes, job, chosen)
+
+
+@logic
+def _choose_event(z: Lane, me: Member, notes: Notes, job: Job, arrived: bool) -> tuple[int, bool]:
+    """The event to fire, or NONE or OUTSIDE; and whether a step must yet show which way a guard leaves zero.
+
+    The task's outlook knows nothing of earlier firings, so it serves up to the examination after the first.
+    """
+    mode, outlook = job.modes[me.mode], z[at.OUTLOOK]
+    first, end, only = mode.first_guarded, mode.end_event, mode.first_event + int(outlook)
+    if not (me.involved or me.opening != arrived or outlook == at.UNCLEAR):
+        sequel = job.events[me.event].sequel if me.firings else NONE
+        if arrived and outlook != at.CALM:
+            note_side(notes, job.events[only], z[job.plan.sides + me.forced])
+            return only, False
+        if sequel == NONE or (sequel == only and outlook != at.CALM) or _still_rises(z, me, notes, job, sequel):
+            if outlook == at.CALM:
+                return NONE, False
+            first, end = only, only + 1
+    me.involved = 1
+    return _first_due(z, me, notes, job, first, end)
+
+
+@logic
+def _still_rises(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> bool:
+    """Whether a guard that has just fired is still safe in the band that it had then."""
+    event = job.events[index]
+    return bool(not hold_at_zero(z, me, notes, job, event) or (event.directed and z[event.row + at.HEADING] > 0.0))
+
+
+@logic
+def _first_due(z: Lane, me: Member, notes: Notes, job: Job, index: int, end: int) -> tuple[int, bool]:
+    """The choice among the events without guards, and those with guards from `index` up to `end`."""
+    plan, mode = job.plan, job.modes[me.mode]
     inside, chosen, undecided = z[at.INSIDE] != 0.0 or not me.entering, mode.end_event, False
-    whens, index = plan.whens - mode.first_event, mode.first_guarded
+    whens = plan.whens - mode.first_event
     least = at.AWAY if me.skipped > 0.0 else at.TURNED if me.opening else at.NEARLY
-    while index < mode.end_event:
+    while index < end:
         event = job.events[index]
         if not is_quiet(z, me, notes, event, least) or event.slot == me.forced:
             # The domain ends at the guards, so it has the same leniency.
@@ -143,12 +191,7 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
             if job.events[index].slot == NONE and z[whens + index] != 0.0:
                 chosen = index
                 break
-    me.opening, me.skipped = 0, 0.0
-    if chosen != mode.end_event:
-        return _fire(z, me, notes, job, chosen)
-    if not inside:
-        return finish(z, me, notes, job, OUTSIDE_DOMAIN)
-    return _close(z, me, notes, job, undecided)
+    return chosen if chosen != mode.end_event else NONE if inside else OUTSIDE, undecided
 
 
 @logic
@@ -219,7 +262,7 @@ def after_reset(z: Lane, me: Member, notes: Notes, job: Job) -> int:
 @rare
 def _accumulate(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     """Enter the zeno mode of the latest event in the cycle that has one, or end there."""
-    me.zeno_time, me.firings = z[at.ORIGIN], me.firings + 101 - me.firings % 100
+    me.zeno_time, me.firings, me.involved = z[at.ORIGIN], me.firings + 101 - me.firings % 100, 1
     if me.zeno_mode == NONE or me.events - me.zeno_event > me.patience + 1 or me.firings > 2 * MOST_FIRINGS:
         return finish(z, me, notes, job, ZENO)
     me.mode, me.zeno_mode, me.anchor, me.forced, me.entering, me.cursor = me.zeno_mode, NONE, NONE, NONE, 1, 0

@@ -1,8 +1,12 @@
 """Where one quintic polynomial turns, and where it is zero."""
 
-from saltus.kernel.logic.jit import logic
+from numba.extending import overload
+
+from saltus.codegen.lanes import fma
+from saltus.kernel.logic.jit import OPTIONS, logic
 from saltus.kernel.polynomial import Quintic, derivative, powers, slope_and_bend_at_end, value
 
+overload(fma, jit_options=OPTIONS)(lambda a, b, c: lambda a, b, c: a * b + c)
 for _shared in (derivative, powers, slope_and_bend_at_end, value):
     logic(_shared)
 

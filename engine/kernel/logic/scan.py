@@ -4,7 +4,7 @@ from math import inf, sqrt
 
 from saltus.codegen.calculus import ROUNDING
 from saltus.kernel import state as at
-from saltus.kernel.job import REMEASURE, SAFETY, Job
+from saltus.kernel.job import REMEASURE, SAFETY, STRAIGHT, Job
 from saltus.kernel.logic.common import is_armed, trace_row
 from saltus.kernel.logic.jit import Lane, logic, rare
 from saltus.kernel.logic.roots import is_monotone, root, turns
@@ -47,7 +47,7 @@ def _at_end(z: Lane, b: Quintic, side: float, band: float, doubt: float) -> floa
     if side * slope < -(SAFETY * band + 5.0 * doubt) and abs(b[5]) <= z[at.OWN_REACH] * z[at.ROOM] * abs(slope):
         per_slope = 1.0 / slope
         beyond = -b[5] * per_slope
-        if abs(bend * beyond) < 0.01 * abs(slope):
+        if abs(bend * beyond) < STRAIGHT * abs(slope):
             return float(1.0 + beyond - bend * beyond * beyond * per_slope)
     return NOWHERE
 

@@ -39,6 +39,15 @@ FINEST_FEATURE = 256.0
 @logic
 def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     """Judge the step just tried, before it is committed, and return the member's next task."""
+    if z[at.ATTENTION] != at.ARRIVES:
+        return _judge(z, me, notes, job)
+    slot = int(z[at.AIM])
+    z[at.ATTENTION], z[trace_row(job, slot) + at.NEXT_SIDE], me.delays = 0.0, z[job.plan.sides + slot], 0
+    return _arrive(z, me, slot, z[at.SHIFT], z[at.LENGTH], True)
+
+
+@rare
+def _judge(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     if z[at.BUDGET] < 0.0:
         return finish(z, me, notes, job, STEP_LIMIT)
     start, length = z[at.ELAPSED], z[at.NEXT_ELAPSED] - z[at.ELAPSED]
@@ -86,7 +95,7 @@ def _scan_guards(
     """The share of the step at which the first guard crosses, its slot, and whether every guard could be judged."""
     earliest, first, sure = NOWHERE, NONE, True
     for slot in range(job.modes[me.mode].guard_count):
-        if z[trace_row(job, slot) + at.VERDICT] != at.CLEAR:
+        if z[trace_row(job, slot) + at.VERDICT] != at.CLEAR or slot == z[at.AIM]:
             share = _scan_guard(z, me, notes, job, slot, duration, at_floor)
             if share == UNSURE:
                 sure = False

@@ -147,7 +147,7 @@ def _slide_or(z: Lane, me: Member, job: Job, fall: int) -> int:
 @rare
 def fire_switch(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     event, time = job.events[index], z[at.ORIGIN]
-    me.event = index
+    me.event, me.involved = index, 1
     if event.slot != NONE:
         note_crossing(z, me, notes, job, event)
         note = _note(job, event.switch)

@@ -53,6 +53,10 @@ class Dop853(Method):
     def spread(self, values: Sequence[Value]) -> list[Value]:
         return [values[stage] for stage in SPREAD]
 
+    def bow(self, values: Sequence[Value]) -> Value:
+        change = values[END] - values[0]
+        return maximum(*(abs(fma(change, -tableau.NODES[k], values[k] - values[0])) for k in SPREAD[:-1]))
+
     def interpolant(self, rates: Sequence[Value], change: Value, length: Value) -> list[Value]:
         higher = [total * length for total in dots([(weights, rates) for weights in tableau.INTERPOLANT])]
         return [change, fma(rates[0], length, -change), fma(rates[0] + rates[END], -length, change + change), *higher]

@@ -21,7 +21,7 @@ class Method(ABC):
 
     1. `stages` begins with the step's start, whose rates are known, and ends with its end.
     2. `estimates` and `error` give the step's error, which halving the step divides by 2 ** `order`.
-    3. `polynomial`, `misfit`, `roughness` and `spread` follow a smooth quantity from the sampled stages.
+    3. `polynomial`, `misfit`, `roughness`, `spread` and `bow` follow a smooth quantity from the sampled stages.
     4. `interpolant` gives the state within the step, from the rates at `stages` and then at `interpolant_stages`.
     """
 
@@ -57,6 +57,10 @@ class Method(ABC):
     @abstractmethod
     def spread(self, values: Sequence[Value]) -> list[Value]:
         """A few of the values, evenly spread from a quarter of the step to its end."""
+
+    @abstractmethod
+    def bow(self, values: Sequence[Value]) -> Value:
+        """How far those stray from the chord between the step's ends."""
 
     @abstractmethod
     def interpolant(self, rates: Sequence[Value], change: Value, length: Value) -> list[Value]:

@@ -3,21 +3,21 @@
 An aimed step is checked like any other, so a wrong aim costs time and nothing else.
 """
 
+from functools import partial
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from saltus.codegen.calculus import ROUNDING
 from saltus.codegen.lanes import Value, fma, maximum, minimum, sqrt, where
-from saltus.codegen.tracing import WHOLE_PACK, if_any, over_lanes
+from saltus.codegen.tracing import WHOLE_PACK, if_any, over_lanes, scratch
 from saltus.kernel import state as at
-from saltus.kernel.job import SAFETY
-from saltus.kernel.polynomial import derivative, powers, value
-from saltus.kernel.tasks.flow import Flow
+from saltus.kernel.job import NONE, REMEASURE, SAFETY, STRAIGHT
+from saltus.kernel.polynomial import Quintic, derivative, powers, slope_and_bend_at_end, value
+from saltus.kernel.tasks.flow import INTERLEAVE, Flow
 
-# Scratch rows. Distances are shares of the step, back from its end: the zero lies between 0 and WAY, which is 1 or −1,
-# or 0 if there is none. OTHER_END is the guard's value at WAY. The zero is found at BACK, after a last CORRECTION.
-# HEIGHT is the guard's value halfway from the step's start to there.
-WAY, OTHER_END, BACK, CORRECTION, HEIGHT, ROWS = range(6)
+# Scratch rows for each guard. Distances are shares of the step, back from its end: the zero lies between 0 and WAY,
+# which is 1 or −1, or 0 if there is none. OTHER_END is the guard's value at WAY.
+WAY, OTHER_END, ROWS = range(3)
 # An aim is taken if Newton's last correction is below this share of the step that it asks for.
 SETTLED = 0.01
 # The shortest share of a step to try again. Its square is a share of the time that is well above rounding.
@@ -30,44 +30,104 @@ LONGEST_REACH = 0.05
 CRAMPED = 0.02
 
 
+class Zero(NamedTuple):
+    """A guard whose zero is sought. `armed` is the side that it fires on leaving, or 0."""
+
+    slot: Value
+    way: Value
+    other_end: Value
+    armed: Value
+    band: Value
+    estimate: Value
+    verdict: Value
+
+
+# The scratch rows `first` hold a Zero, its guard's coefficients, and how far back its chord comes to zero.
+_BACK = len(Zero._fields) + 6
+
+
 class Aimer:
     def __init__(self, flow: Flow) -> None:
-        self.rows, self.order = flow.rows, flow.method.order
+        self.rows, self.order, self.code = flow.rows, flow.method.order, flow.code
+        self.slots = range(self.code.GUARDS)
+        self._phases = {directed: partial(self._keep_first, directed) for directed in (False, True)}
 
-    def aim(self, z: Any, own: Any, trace: Any, zero: Any) -> None:
-        over_lanes(self._aim_if_wanted, z, own, trace, zero, registers=WHOLE_PACK)
+    def aim(self, z: Any, zeros: Any) -> None:
+        first, found = scratch(z, _BACK + 1), scratch(z, 3)
+        over_lanes(self._aim_if_wanted, z, zeros, first, found, registers=WHOLE_PACK)
 
-    def _aim_if_wanted(self, z: Any, own: Any, trace: Any, zero: Any) -> None:
+    def _aim_if_wanted(self, z: Any, zeros: Any, first: Any, found: Any) -> None:
+        def consider(slot: int) -> None:
+            trace, found[0] = z[self.rows.traces + slot * at.TRACE_ROWS :], slot
+            phase = self._phases[slot < self.code.DIRECTED]
+            over_lanes(phase, z[slot:], trace, zeros[slot * ROWS :], found, first)
+
         def work() -> None:
-            _locate(own[self.rows.values], trace, zero)  # a long chain, so all of the pack goes side by side
-            over_lanes(self._decide, z, own, trace, zero)
+            over_lanes(_locate, first, found, registers=INTERLEAVE)
+            over_lanes(self._decide, z, first, found)
 
-        if_any(zero[WAY] != 0.0, work)
+        first[_BACK], first[Zero._fields.index("way")] = -inf, 0.0
+        for slot in self.slots:
+            if_any(zeros[slot * ROWS + WAY] != 0.0, partial(consider, slot))
+        if_any(first[_BACK] > -inf, work)
 
-    def _decide(self, z: Any, own: Any, trace: Any, zero: Any) -> None:
-        """Within reach of the step's end, call the logic. Before it, try again. After it, end the next step there."""
-        back, way, error, length = zero[BACK], zero[WAY], z[at.ERROR], z[at.NEXT_ELAPSED] - z[at.ELAPSED]
-        found, gain, clear = (back * way > 0.0) & (back * way < 1.0), 1.0, SAFETY * own[self.rows.bands]
+    def _keep_first(self, directed: bool, own: Any, trace: Any, zero: Any, slot: Any, first: Any) -> None:
+        """The guard whose chord comes to zero first."""
+        rows, way, end = self.rows, zero[WAY], trace[at.END]
+        armed = maximum(own[rows.sides], 0.0) if directed else own[rows.sides]
+        fields = Zero(slot[0], way, zero[OTHER_END], armed, own[rows.bands], trace[at.ESTIMATE], trace[at.VERDICT])
+        back = way * end / (end - fields.other_end) if self.code.GUARDS > 1 else 0.0
+        sooner = (way != 0.0) & (back > first[_BACK])
+        for place, entry in enumerate([*fields, own[rows.values], *(trace[k] for k in range(at.END + 1)), back]):
+            first[place] = where(sooner, entry, first[place]) if self.code.GUARDS > 1 else entry
+
+    def _decide(self, z: Any, first: Any, found: Any) -> None:
+        """Within reach of the step's end, arrive. Before it, try again. After it, end the next step there."""
+        (zero, b), (back, correction, height) = _read(first), (found[k] for k in range(3))
+        error, length = z[at.ERROR], z[at.NEXT_ELAPSED] - z[at.ELAPSED]
+        exists, gain, clear = (
+            (back * zero.way >= 0.0) & (zero.way != 0.0) & (back * zero.way < 1.0),
+            1.0,
+            SAFETY * zero.band,
+        )
         for multiple in GAINS:
             gain = where(error < multiple**-self.order, multiple, gain)
         reach = maximum(minimum(z[at.REACH] * minimum(z[at.SIZE] / length, gain), LONGEST_REACH), z[at.REACH])
-        near, share, room = found & (abs(back) <= reach * z[at.ROOM]), 1.0 - back, z[at.ROOM]
+        near, share, room = exists & (abs(back) <= reach * z[at.ROOM]), 1.0 - back, z[at.ROOM]
         z[at.OWN_REACH], reach = where(near, reach, z[at.OWN_REACH]), reach * room
         # The polynomial cannot show a sharp bend at the step's end, so a short step is left to find the zero there.
         share -= where((back > 0.0) & (room < CRAMPED), minimum(room, 0.5 * share), 0.0)
-        trace[at.VERDICT] = where(near, at.DOUBTFUL, trace[at.VERDICT])
 
         goal = fma(share, length, z[at.ELAPSED])
-        again = found & (back > reach) & (abs(zero[CORRECTION]) < SETTLED * share)
-        again &= error * _power(share, self.order) < 1.0
+        clock = abs(z[at.ORIGIN]) / z[at.STEP] + goal
+        timely = share * length > SHORTEST * SHORTEST * clock
+        again = (
+            exists & (back > reach) & (abs(correction) < SETTLED * share) & (error * _power(share, self.order) < 1.0)
+        )
         # The logic must see a pending crossing, a spent budget, and whatever comes near to rounding.
         again &= (z[at.PENDING] == 0.0) & (z[at.BUDGET] >= 0.0) & (share > SHORTEST)
-        again &= where(trace[at.END] < 0.0, zero[HEIGHT], -zero[HEIGHT]) > clear
-        clock = abs(z[at.ORIGIN]) / z[at.STEP] + goal
-        again &= (share * length > SHORTEST * SHORTEST * clock) & (back * length > ROUNDING * clock)
-        ahead = found & (back < -reach) & (abs(trace[at.END]) > clear)
+        again &= (where(b[5] < 0.0, height, -height) > clear) & timely & (back * length > ROUNDING * clock)
+        ahead = exists & (back < -reach) & (abs(b[5]) > clear)
         z[at.LIMIT] = where(again | ahead, minimum(goal, z[at.LIMIT]), z[at.LIMIT])
-        z[at.ATTENTION] += where(again, -inf, where(near, 1.0, 0.0))
+
+        plain = near & timely & (z[at.ATTENTION] == zero.verdict) & _comes_straight_down(zero, b, back)
+        plain &= fma(goal, z[at.STEP], z[at.ORIGIN]) < z[at.STOP]
+        duration = length * z[at.STEP]
+        z[at.AIM], z[at.SHIFT], z[at.LENGTH] = where(near, zero.slot, NONE), -back * duration, duration * room
+        z[at.ATTENTION] = where(plain, at.ARRIVES, z[at.ATTENTION] + where(again, -inf, where(near, 1.0, 0.0)))
+
+
+def _read(first: Any) -> tuple[Zero, Quintic]:
+    *fields, b0, b1, b2, b3, b4, b5 = (first[place] for place in range(_BACK))
+    return Zero(*fields), (b0, b1, b2, b3, b4, b5)
+
+
+def _comes_straight_down(zero: Zero, b: Quintic, back: Value) -> Value:
+    """Whether a guard stays far beyond all doubt on its armed side, until it comes to zero at the step's end."""
+    slope, bend = slope_and_bend_at_end(b)
+    lowest = minimum(*(zero.armed * entry for entry in (b[4] - b[5], *b[1:5])))
+    doubt = fma(zero.estimate, SAFETY, fma(zero.band, REMEASURE, SHORTEST * abs(b[2])))
+    return (lowest > doubt) & (abs(bend * back) < STRAIGHT * abs(slope))
 
 
 def _power(base: Value, exponent: int) -> Value:
@@ -77,13 +137,17 @@ def _power(base: Value, exponent: int) -> Value:
     return half * half * base if exponent % 2 else half * half
 
 
-def _locate(start: Value, trace: Any, zero: Any) -> None:
-    """Newton's method, from the zero of the parabola that fits both ends and the slope at the step's end."""
-    p, way = powers((trace[at.END], trace[3], trace[2], trace[1], trace[0], start)), zero[WAY]
-    bend = zero[OTHER_END] - fma(p[1], way, p[0])
+def _locate(first: Any, found: Any) -> None:
+    """Newton's method, from the zero of the parabola that fits both ends and the slope at the step's end.
+
+    It leaves the zero, its last correction, and the guard's value halfway from the step's start to there.
+    """
+    zero, b = _read(first)
+    p = powers((b[5], b[4], b[3], b[2], b[1], b[0]))
+    bend = zero.other_end - fma(p[1], zero.way, p[0])
     root = sqrt(fma(p[1], p[1], -4.0 * bend * p[0]))
-    back = -2.0 * p[0] / (p[1] + where(p[0] * way < 0.0, root, -root))
+    back = -2.0 * p[0] / (p[1] + where(where(p[0] == 0.0, -p[1], p[0] * zero.way) < 0.0, root, -root))
     for _ in range(2):
-        zero[CORRECTION] = correction = value(p, back) / value(derivative(p), back)
-        zero[BACK] = back = back - correction
-    zero[HEIGHT] = value(p, fma(back, 0.5, 0.5))
+        correction = value(p, back) / value(derivative(p), back)
+        back -= correction
+    found[0], found[1], found[2] = back, correction, value(p, fma(back, 0.5, 0.5))

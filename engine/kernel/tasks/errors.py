@@ -5,9 +5,10 @@ from typing import Any
 
 from saltus.codegen.calculus import TINY
 from saltus.codegen.lanes import Value, floor, fma, maximum, minimum, where
-from saltus.codegen.tracing import WHOLE_PACK, if_any, over_lanes, scratch
+from saltus.codegen.tracing import if_any, over_lanes, scratch
 from saltus.kernel import state as at
 from saltus.kernel.job import AT_REST, DURATION
+from saltus.kernel.tasks.flow import INTERLEAVE
 from saltus.kernel.tasks.rounding import Rounding
 
 # Storing a state rounds it by this share, so a smaller error would be lost.
@@ -27,28 +28,37 @@ class ErrorEstimator:
 
     def estimate(self, z: Any, clock: Any, stages: Any, point: Any, noise: Any) -> None:
         sums = scratch(z, len(self._nothing()))
-        over_lanes(self._sum_squares, z, clock, stages, point, sums)
-        over_lanes(self._judge, z, noise, sums, registers=WHOLE_PACK)  # a long chain, so all go side by side
+        over_lanes(self._clear, z, sums)
+        for k, i in enumerate(self.flow.moving):
+            over_lanes(self._add_state, z, z[i:], clock, stages[k:], point[k:], sums, registers=INTERLEAVE)
+        over_lanes(self._judge, z, noise, sums)
         over_lanes(self._reconsider, z, clock, stages, point, noise)
 
-    def _sum_squares(self, z: Any, clock: Any, stages: Any, point: Any, sums: Any) -> None:
-        squares, poison = self._nothing(), 0.0
-        for k, i in enumerate(self.flow.moving):
-            rates = self.flow.across(stages, k)
-            z[self.rows.next_state + i], z[self.rows.next_rates + i] = point[k], rates[-1]
-            poison = fma(point[k] + rates[-1], 0.0, poison)  # which carries a NaN or an infinity into the error
-            squares = _added(squares, self.method.estimates(rates), self._weight(z, clock, i, point[k], rates))
+    def _clear(self, z: Any, sums: Any) -> None:
+        for place in range(len(self._nothing())):
+            sums[place] = 0.0
         for i in sorted(set(range(self.flow.layout.shown)) - set(self.flow.moving)):
             z[self.rows.next_state + i] = z[at.STATE + i]
-        for place, square in enumerate(squares):
+
+    def _add_state(self, z: Any, own: Any, clock: Any, stages: Any, point: Any, sums: Any) -> None:
+        """`own`, `stages` and `point` have one state's entries in first place."""
+        estimates, rates = self.method.estimates(self.flow.across(stages, 0)), self.flow.across(stages, 0)
+        end, squares = point[0], [sums[place] for place in range(len(estimates))]
+        weight = fma(
+            end + rates[-1], 0.0, self._weight(z, own, clock, end, rates)
+        )  # which carries a NaN or an infinity
+        for place, square in enumerate(_added(squares, estimates, weight)):
             sums[place] = square
-        z[at.ERROR] = poison
+        own[self.rows.next_state], own[self.rows.next_rates] = end, rates[-1]
 
     def _judge(self, z: Any, noise: Any, sums: Any) -> None:
         squares = [sums[place] for place in range(len(self._nothing()))]
-        z[at.MOVING_ERROR] = z[at.ERROR] = error = self.method.error(squares) + z[at.ERROR]
+        z[at.MOVING_ERROR] = z[at.ERROR] = error = self.method.error(squares)
         rough = self._is_wanting(z) & (noise[Rounding.CAREFUL] == 0.0) & self.method.is_rough(squares)
-        z[at.CAREFUL] = where(rough, 1.0, noise[Rounding.AT_POLE])
+        z[at.JAGGED], z[at.CAREFUL] = (
+            where(rough, 1.0, 0.0),
+            where(rough & (error <= 1.0), 1.0, noise[Rounding.AT_POLE]),
+        )
         z[at.POLE] = where((noise[Rounding.AT_POLE] > 0.0) & (error > 1.0), at.NEAR_POLE, 0.0)
         z[at.BUDGET], z[at.UNRESOLVED] = z[at.BUDGET] - 1.0, 0.0
         self._conclude(z)
@@ -75,13 +85,13 @@ class ErrorEstimator:
     def _nothing(self) -> list[Value]:
         return [0.0] * len(self.method.estimates([0.0] * len(self.method.stages)))
 
-    def _weight(self, z: Any, clock: Any, state: int, end: Value, rates: Sequence[Value]) -> Value:
+    def _weight(self, z: Any, own: Any, clock: Any, end: Value, rates: Sequence[Value]) -> Value:
         """The step's length over the error that a state is allowed.
 
         Where it turns back or settles, its earlier motion counts, but only up to its size: a decay stays relative.
         """
-        length, start = clock[DURATION], z[at.STATE + state]
-        earlier = abs(minimum(z[self.rows.swings + state], abs(start)))
+        length, start = clock[DURATION], own[at.STATE]
+        earlier = abs(minimum(own[self.rows.swings], abs(start)))
         motion = maximum(minimum(abs(rates[0]), abs(rates[-1])) * length, earlier, abs(end - start))
         return length / fma(motion, z[at.TOLERANCE], fma(abs(start), LAST_PLACE, TINY))
 
@@ -98,7 +108,7 @@ class ErrorEstimator:
         peaks = [maximum(*map(abs, self.method.spread(own))) for own in rates]
         idle = self.rounding.idle(z, point[len(flow.moving) :], noise, sound, peaks, length)
         for k, i in enumerate(flow.moving):
-            excused, weight = self.rounding.of(noise, k) + idle[k], self._weight(z, clock, i, point[k], rates[k])
+            excused, weight = self.rounding.of(noise, k) + idle[k], self._weight(z, z[i:], clock, point[k], rates[k])
             beyond = [maximum(0.0, error - excused) for error in errors[k]]
             every, moving = _added(every, beyond, weight), _added(moving, beyond, where(starting[k], 0.0, weight))
         poison = 0.0 * z[at.ERROR]

@@ -1,7 +1,7 @@
 """The phases of a step that follow its guards: their polynomials, and what those plainly show."""
 
 from functools import partial
-from math import inf
+from math import inf, nan
 from typing import Any
 
 from saltus.codegen.lanes import Value, dots, fma, maximum, minimum, where
@@ -18,9 +18,10 @@ from saltus.kernel.tasks.rounding import POLE_WIDTH, Rounding
 RESOLUTION = 1e-3
 # The Bernstein polynomials of degree five at θ = 2.
 AT_TWO = (-1, 10, -40, 80, -80, 32)
-# A resolved guard strays at most about twice as far from its start as its spread samples do. At this many times
-# that distance from zero, it needs no polynomial.
-FAR = 3.0
+# A resolved guard strays at most about twice as far from its chord as its spread samples do. At this many times
+# that distance from zero, it needs no polynomial. By the next step's end a parabola strays eight times as far,
+# and an ordinary guard up to this many. One that strays more costs a step.
+FAR, AHEAD = 3.0, 14.0
 
 
 class GuardTracer:
@@ -32,21 +33,21 @@ class GuardTracer:
         self._phases, self._aimer = {kind: partial(self._trace, *kind) for kind in kinds}, Aimer(self.flow)
 
     def trace(self, z: Any, stages: Any, noise: Any) -> None:
-        code, zero = self.flow.code, scratch(z, ROWS)
+        code, zeros = self.flow.code, scratch(z, ROWS * self.flow.code.GUARDS)
         for slot in range(code.GUARDS):
-            trace, phase = (
-                z[self.rows.traces + slot * at.TRACE_ROWS :],
-                self._phases[slot < code.DIRECTED, slot in code.WITH_POLES],
-            )
-            over_lanes(phase, z, z[slot:], stages[self.flow.first_guard + slot :], trace, zero, noise)
-            self._aimer.aim(z, z[slot:], trace, zero)
+            trace, values = z[self.rows.traces + slot * at.TRACE_ROWS :], stages[self.flow.first_guard + slot :]
+            phase = self._phases[slot < code.DIRECTED, slot in code.WITH_POLES]
+            over_lanes(phase, z, z[slot:], values, trace, zeros[slot * ROWS :], noise)
+        if code.GUARDS:
+            self._aimer.aim(z, zeros)
 
     def _trace(
         self, directed: bool, poles: bool, z: Any, own: Any, stages: Any, trace: Any, zero: Any, noise: Any
     ) -> None:
         values, side, band = self.flow.across(stages, 0), own[self.rows.sides], own[self.rows.bands]
-        start, moved = values[0], maximum(*(abs(value - values[0]) for value in self.method.spread(values)))
-        far = side * start > fma(moved, FAR, SAFETY * self.method.roughness(values))
+        start, bow = values[0], self.method.bow(values)
+        moved, beyond = abs(values[-1] - start) + bow, fma(side, fma(values[-1], 2.0, -start), (FAR - AHEAD) * bow)
+        far = minimum(side * start, beyond, side * values[-1]) > fma(bow, FAR, SAFETY * self.method.roughness(values))
         faint = (abs(start) + moved < REMEASURE * band) & (moved > 0.0)
         z[at.CAREFUL] = where(faint, maximum(z[at.CAREFUL], 1.0), z[at.CAREFUL])
         if poles:  # within rounding of a pole a guard says nothing, and it comes out on either side without firing
@@ -56,6 +57,7 @@ class GuardTracer:
         trace[at.END], trace[at.VERDICT], trace[at.NEXT_SIDE], zero[WAY] = values[-1], at.CLEAR, side, 0.0
 
         def look_closer() -> None:
+            values = self.flow.across(stages, 0)  # again, as there are too few registers to have kept them
             estimate = self.method.misfit(values, band)
             resolved, margin = far | (estimate <= fma(abs(start) + moved, RESOLUTION, band)), SAFETY * estimate
             b = self.method.polynomial(values)
@@ -76,10 +78,11 @@ class GuardTracer:
             z[at.ROOM] = where(dips, minimum(maximum(abs(slope / bend), LEAST_ROOM), z[at.ROOM]), z[at.ROOM])
 
             (ahead,) = dots([(AT_TWO, b)])
-            end = where(far, 0.0, where(resolved, b[5], 0.0))
+            # An end within its error of zero counts too, if the guard comes there from well outside that.
+            end, least = where(resolved & (far ^ True), b[5], nan), where(abs(b[4]) > 2.0 * margin, 0.0, margin)
             armed = where(end > 0.0, 1.0, 0.0 if directed else -1.0)
-            coming = (armed * end > margin) & (armed * ahead < 0.0)
-            crossed = (maximum(side, 0.0) if directed else side) * end < -margin
+            coming = (armed * end > least) & (armed * ahead < 0.0)
+            crossed = (side * end <= -least) & (side > 0.0 if directed else side != 0.0)
             zero[WAY] = where(crossed, 1.0, where(coming, -1.0, 0.0))
             zero[OTHER_END] = where(crossed, b[0], ahead)
 

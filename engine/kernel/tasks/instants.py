@@ -9,7 +9,7 @@ from saltus.codegen.calculus import ROUNDING, TINY
 from saltus.codegen.lanes import Value, fma, maximum, minimum, sqrt, where
 from saltus.codegen.tracing import over_lanes, scratch
 from saltus.kernel import state as at
-from saltus.kernel.job import LEAST_BAND, SAFETY
+from saltus.kernel.job import LEAST_BAND, NONE, SAFETY
 from saltus.kernel.state import Layout
 from saltus.kernel.tasks.aiming import LONGEST_REACH
 from saltus.kernel.tasks.flow import INTERLEAVE, Flow
@@ -37,12 +37,14 @@ class Examiner:
         self._inspect(z, self.code.inspect_guards)
         over_lanes(self._polish, z)
         over_lanes(self._place_guards, z)
+        over_lanes(self._survey_arrival, z)
 
     def examine(self, z: Any) -> None:
         """Everything that the logic needs to know on entering the mode."""
         self._inspect(z, self.code.inspect)
         over_lanes(self._forget_motion, z)
         over_lanes(self._place_guards, z)
+        over_lanes(self._survey_entry, z)
 
     def _inspect(self, z: Any, function: Any) -> None:
         if self.code.SCALES:
@@ -84,7 +86,7 @@ class Examiner:
             *self.flow.here(z, z[at.ORIGIN]), z[rows.blur :], span, where(first, 1.0, 0.0)
         )
         z[at.URGENCY] = 1.0 / maximum(SOON * span, fma(_window(z), SOON_IN_WINDOWS, TINY**0.5))
-        stored = [*((rows.rates + i, 0.0) for i in range(self.layout.states) if i not in self.moving)]
+        stored = [*((rows.rates + i, 0.0) for i in range(self.layout.shown) if i not in self.moving)]
         stored += [(rows.rates + i, rate) for i, rate in zip(self.moving, rates, strict=True)]
         for slot, slope, size in zip(self.slots, slopes, sizes, strict=True):
             # An infinite or undefined rate, as of a square root at zero, says nothing.
@@ -155,6 +157,29 @@ class Examiner:
             nearness = where(abs(value) <= SAFETY * band, at.NEARLY, turned)
             trace[at.BAND], trace[at.NEARNESS] = band, where(abs(value) <= band, at.AT_ZERO, nearness)
 
+    def _survey_arrival(self, z: Any) -> None:
+        """An event is plainly due if its guard is the aim and is driven through zero, while all others are away."""
+        notable, due = 0.0, at.UNCLEAR
+        for slot, place in enumerate(self.code.SOLE_EVENTS):
+            trace, side = self._trace(z, slot), z[self.rows.sides + slot]
+            notable += where(trace[at.NEARNESS] == at.AWAY, 0.0, 1.0)
+            if place is not None:
+                driven = trace[at.HEADING] * (maximum(side, 0.0) if slot < self.code.DIRECTED else side) < 0.0
+                aimed = (z[at.AIM] == float(slot)) & (trace[at.NEARNESS] == at.AT_ZERO)
+                due = where(aimed & driven & (z[self.rows.whens + place] != 0.0), place, due)
+        calm = (z[at.AIM] == NONE) & (notable == 0.0)
+        z[at.OUTLOOK] = where(calm, at.CALM, where((z[at.LENGTH] > 0.0) & (notable == 1.0), due, at.UNCLEAR))
+
+    def _survey_entry(self, z: Any) -> None:
+        """A guard cannot fire if it is away from zero, or rises from there when it fires by falling."""
+        outlook = where((z[at.INSIDE] != 0.0) & (z[at.UNGUARDED] == 0.0), at.CALM, at.UNCLEAR)
+        for slot, place in enumerate(self.code.SOLE_EVENTS):
+            trace = self._trace(z, slot)
+            rises = (trace[at.NEARNESS] == at.AT_ZERO) & (trace[at.HEADING] > 0.0) & (slot < self.code.DIRECTED)
+            alone = at.UNCLEAR if place is None else where(outlook == at.CALM, place, at.UNCLEAR)
+            outlook = where((trace[at.NEARNESS] < at.NEARLY) | rises, outlook, alone)
+        z[at.OUTLOOK] = outlook
+
 
 def _farthest(z: Any) -> Value:
     """How far an aim is sought. A polynomial that passed its test by chance can miss by more than the reach."""
@@ -174,7 +199,7 @@ class Resetter:
     """One event's reset. `code` is its generated module."""
 
     def __init__(self, layout: Layout, code: SimpleNamespace) -> None:
-        self.rows, self.code = layout.rows, code
+        self.rows, self.shown, self.code = layout.rows, layout.shown, code
 
     def reset(self, z: Any) -> None:
         over_lanes(self._assign, z, registers=INTERLEAVE)
@@ -182,5 +207,7 @@ class Resetter:
     def _assign(self, z: Any) -> None:
         values, terms = self.code.reset(z[at.ORIGIN], z[at.STATE :], z[self.rows.parameters :])
         for i, value, size in zip(self.code.CHANGED, values, terms, strict=True):
-            of_time = where(z[self.rows.rates + i] != 0.0, z[self.rows.blur + i], 0.0)
-            z[at.STATE + i], z[self.rows.blur + i] = value, maximum(of_time, size * (0.25 * ROUNDING))
+            z[at.STATE + i] = value
+            if i < self.shown:
+                of_time = where(z[self.rows.rates + i] != 0.0, z[self.rows.blur + i], 0.0)
+                z[self.rows.blur + i] = maximum(of_time, size * (0.25 * ROUNDING))

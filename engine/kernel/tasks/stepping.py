@@ -7,7 +7,7 @@ from typing import Any
 from saltus.codegen.lanes import dots, floor, fma, maximum, minimum, where
 from saltus.codegen.tracing import WHOLE_PACK, if_any, over_lanes, scratch
 from saltus.kernel import state as at
-from saltus.kernel.job import CLOCK_ROWS, DURATION, START
+from saltus.kernel.job import CLOCK_ROWS, DURATION, NONE, START
 from saltus.kernel.methods.method import Stage
 from saltus.kernel.tasks.errors import ErrorEstimator
 from saltus.kernel.tasks.flow import INTERLEAVE, Flow
@@ -40,8 +40,7 @@ class Stepper:
 
     def commit(self, z: Any) -> None:
         """Move the lanes whose step needed no attention, or was accepted by the logic, to its end."""
-        # Given one address, LLVM would use masked stores, which are very slow on some processors.
-        over_lanes(self._commit, z, z)
+        over_lanes(self._commit, z)
 
     def _plan_step(self, z: Any, clock: Any, stages: Any) -> None:
         """The step ends at the next point of the grid or at the stop, unless it is aimed short of those."""
@@ -49,7 +48,7 @@ class Stepper:
         to_stop = (z[at.STOP] - z[at.ORIGIN]) / step
         goal = minimum((floor(elapsed / size) + 1.0) * size, to_stop, z[at.LIMIT])
         z[at.NEXT_ELAPSED], z[at.STOPS], z[at.LIMIT] = goal, where(goal >= to_stop, 1.0, 0.0), inf
-        z[at.OWN_REACH], z[at.ROOM] = z[at.REACH], 1.0
+        z[at.OWN_REACH], z[at.ROOM], z[at.AIM] = z[at.REACH], 1.0, NONE
         clock[START], clock[DURATION] = fma(elapsed, step, z[at.ORIGIN]), (goal - elapsed) * step
         guards = range(self.rows.values, self.rows.values + self.flow.code.GUARDS)
         for place, row in enumerate([*(self.rows.rates + i for i in self.moving), *guards]):
@@ -92,14 +91,14 @@ class Stepper:
             for place, value in enumerate([start, *coefficients], layout.polynomial_of(k)):
                 out[place] = value
 
-    def _commit(self, z: Any, out: Any) -> None:
+    def _commit(self, z: Any) -> None:
         rows, accepted = self.rows, z[at.ATTENTION] == 0.0
         for i in self.moving:
             moved = where(accepted, abs(z[rows.next_state + i] - z[at.STATE + i]), 0.0)
-            out[rows.swings + i] = where(moved > abs(z[rows.swings + i]), moved, z[rows.swings + i])
+            z[rows.swings + i] = where(moved > abs(z[rows.swings + i]), moved, z[rows.swings + i])
         for i in self.flow.code.LONGEST:
             duration = where(accepted, (z[at.NEXT_ELAPSED] - z[at.ELAPSED]) * z[at.STEP], 0.0)
-            out[at.STATE + i] = maximum(duration, z[at.STATE + i])
+            z[at.STATE + i] = maximum(duration, z[at.STATE + i])
         moves = [(at.ELAPSED, at.NEXT_ELAPSED), (at.SIZE, at.NEXT_SIZE)]
         moves += [(at.STATE + i, rows.next_state + i) for i in self.moving]
         moves += [(rows.rates + i, rows.next_rates + i) for i in self.moving]
@@ -107,4 +106,4 @@ class Stepper:
             trace = rows.traces + slot * at.TRACE_ROWS
             moves += [(rows.values + slot, trace + at.END), (rows.sides + slot, trace + at.NEXT_SIDE)]
         for old, new in moves:
-            out[old] = where(accepted, z[new], z[old])
+            z[old] = where(accepted, z[new], z[old])
