@@ -81,9 +81,9 @@ MODE = record(_integers("first_event first_guarded end_event end_switch guard_co
 # An event of a `switch` has a `role`, is `timed` if that switch is a matter of time alone, and `jumps` if a formula
 # does there.
 EVENT = record(
-    _integers(
-        "next_guarded name target status zeno resets slot group sequel directed stoppable row switch role timed jumps"
-    )
+    _integers("name target status zeno resets slot group sequel directed stoppable row switch role timed jumps")
+    # The next of the model's events with any guard, and the first and the next with this one; or NONE.
+    | _integers("next_guarded first_alike next_alike")
 )
 # Something that rewrites parameter rows during a run. A signal's table is named in `starts`, from `column` on.
 SOURCE = record(

@@ -1,7 +1,6 @@
 """A model as the kernel sees it: tables of its modes and events, and generated code for each task."""
 
 import threading
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -90,21 +89,18 @@ class Program:
         first_guards: dict[tuple[str, int], Any] = {}
         for mode, every in system.events.items():
             guards, namesakes, first = system.guards(mode), Counter[str](), len(events)
-            own = [event for event in every if event.name not in system.switches.events]
-            guarded = [*(i for i, event in enumerate(own, first) if event.guard is not None), first + len(own)]
+            end = first + sum(event.name not in system.switches.events for event in every)
             counts = len(guards), sum(directed for _, directed in guards)
             shown = number[system.switches.modes.get(mode, mode)]
-            modes.append((first, guarded[0], guarded[-1], first + len(every), *counts, system.is_still(mode), shown))
+            modes.append((first, NONE, end, first + len(every), *counts, system.is_still(mode), shown))
             for index, event in enumerate(every, first):
                 fields = dict.fromkeys(jobs.EVENT.names or (), NONE) | self._plain_fields(event, number)
                 if event.guard is not None:
                     fields["slot"] = slot = guards.index(guard_of(event))
                     fields["row"] = self.layout.rows.traces + slot * TRACE_ROWS
-                if index >= guarded[-1] and event.guard is not None and fields["role"] != LEAVE:
+                if index >= end and event.guard is not None and fields["role"] != LEAVE:
                     fields["group"] = groups.setdefault(("", fields["switch"], False), len(groups))
-                if index < guarded[-1]:
-                    fields["next_guarded"] = guarded[bisect_right(guarded, index)]
-                if index < guarded[-1] and event.guard is not None:
+                if index < end and event.guard is not None:
                     key, (guard, _) = (event.name, namesakes[event.name]), guard_of(event)
                     namesakes[event.name] += 1
                     # The same surface crossed the other way is another event, as in a relay.
@@ -113,11 +109,7 @@ class Program:
                     )
                     fields["stoppable"] = system.is_stoppable(event)
                 events.append(tuple(fields.values()))
-        table = np.array(events, jobs.EVENT)
-        grouped = np.flatnonzero(table["group"] != NONE)
-        places = {(number[self.events[index].mode], table["group"][index]): index for index in grouped}
-        table["sequel"] = [places.get(pair, NONE) for pair in zip(table["target"], table["group"], strict=True)]
-        return np.array(modes, jobs.MODE), table
+        return _linked(np.array(modes, jobs.MODE), np.array(events, jobs.EVENT))
 
     def _plain_fields(self, event: Event, number: Mapping[str, int]) -> dict[str, int]:
         model, switches = self.model, self.system.switches
@@ -133,3 +125,17 @@ class Program:
             **{"switch": switch, "role": role, "timed": bool(role) and switches.timed[switch]},
             "jumps": bool(role) and event.name not in switches.kinks,
         }
+
+
+def _linked(modes: Any, events: Any) -> tuple[Any, Any]:
+    """Fill in the fields that lead from one of the model's events to another."""
+    places: dict[tuple[int, int], int] = {}
+    for number, mode in enumerate(modes):
+        guarded = [i for i in range(mode["first_event"], mode["end_event"]) if events["slot"][i] != NONE]
+        mode["first_guarded"], *events["next_guarded"][guarded] = [*guarded, NONE]
+        for slot in set(events["slot"][guarded]):
+            alike = [i for i in guarded if events["slot"][i] == slot]
+            events["first_alike"][alike], events["next_alike"][alike] = alike[0], [*alike[1:], NONE]
+        places |= {(number, events["group"][i]): i for i in guarded}
+    events["sequel"] = [places.get(pair, NONE) for pair in zip(events["target"], events["group"], strict=True)]
+    return modes, events

@@ -58,7 +58,7 @@ NEXT_SIZE = _row("next_size", REPORT, "`size` after the step")
 OWN_REACH = _row("own_reach", REPORT, "`reach` for this step, which counts times `room`")
 ROOM = _row("room", REPORT, "the share of the step, up to 1, within which no formula bends sharply at its end")
 URGENCY = _row("urgency", REPORT, "one over the time within which a guard that clearly moves leaves its band")
-OUTLOOK = _row("outlook", REPORT, "the place in its mode of the only event that can be due, or CALM or UNCLEAR")
+OUTLOOK = _row("outlook", REPORT, "the place in its mode of the first event on the one guard that matters")
 INSIDE = _row("inside", REPORT, "1 if the examined state is in its mode's domain")
 UNGUARDED = _row("unguarded", REPORT, "how many events without a guard have their `when` true there")
 SETTLED = _row("settled", REPORT, "1 if the section's `settled` holds there")
@@ -81,7 +81,7 @@ STATE, FIRST_CARRIED = len(SCHEMA), START_TIME
 
 # The attention for a step that plainly ends within reach of the guard at `aim`, and of nothing else.
 ARRIVES = 0.5
-# The outlook, unless it is one event, which on arrival is plainly due: none can be due, or more than one may be.
+# The outlook, unless it is one guard, which on arrival plainly fires: none can fire, or more than one may.
 CALM, UNCLEAR = -1.0, -2.0
 NEAR_POLE, ACROSS_POLE = 1.0, 2.0
 NOISY = 2.0
@@ -157,7 +157,7 @@ SCHEMA += [
     Field("entering", int, PRIVATE, "whether the mode has just been entered"),
     Field("cursor", int, PRIVATE, "the first event without a guard that may still fire"),
     Field("forced", int, PRIVATE, "the slot of a guard that a step has shown to cross here, or NONE"),
-    Field("involved", int, PRIVATE, "whether anything is noted here of guards other than the first that fired"),
+    Field("involved", int, PRIVATE, "whether anything is noted here of other guards than the first that fired"),
     Field("firings", int, PRIVATE, "the events fired here"),
     Field("disturbed", int, PRIVATE, "whether one of them had a reset"),
     Field("last_group", int, PRIVATE, "the group of the last one with a guard"),

@@ -81,13 +81,13 @@ class System:
         distinct = dict.fromkeys(guard_of(event) for event in self.events[mode] if event.guard is not None)
         return sorted(distinct, key=lambda guard: not guard[1])
 
-    def sole_events(self, mode: str) -> list[int | None]:
-        """For each guard, the place in its mode of the model's event that alone has it, if there is one."""
+    def first_events(self, mode: str) -> list[int | None]:
+        """For each guard, the place in its mode of the first event that has it, or None if a switch does."""
         users: dict[tuple[sp.Expr, bool], list[int | None]] = {guard: [] for guard in self.guards(mode)}
         for place, event in enumerate(self.events[mode]):
             if event.guard is not None:
                 users[guard_of(event)].append(None if event.name in self.switches.events else place)
-        return [places[0] if len(places) == 1 else None for places in users.values()]
+        return [None if None in places else places[0] for places in users.values()]
 
     def is_stoppable(self, event: Event) -> bool:
         """Whether the reset can change the guard's rate."""

@@ -88,7 +88,7 @@ def mode_unit(system: System, layout: Layout, mode: str, first_task: int) -> Uni
         MOVING=motion.moving,
         GUARDS=len(guards),
         DIRECTED=sum(directed for _, directed in guards),
-        SOLE_EVENTS=system.sole_events(mode),
+        FIRST_EVENTS=system.first_events(mode),
         WITH_POLES=[slot for slot in range(len(guards)) if any(len(rates) + slot in users for users in poles)],
         KINDS=[argument.kind for argument in found],
         WAVES=waves,

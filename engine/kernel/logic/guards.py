@@ -41,8 +41,10 @@ def mark_fired(me: Member, notes: Notes, event: Any, rate: float) -> None:
 
 
 @logic
-def note_side(notes: Notes, event: Any, side: float) -> None:
-    notes[_note(event) + SIDE] = side
+def note_arrival(z: Lane, me: Member, notes: Notes, job: Job, event: Any) -> None:
+    """The flow has driven a guard to zero."""
+    note_level(z, me, notes, job, event)
+    notes[_note(event) + STANDING], notes[_note(event) + SIDE] = KNOWN, z[job.plan.sides + event.slot]
 
 
 @logic

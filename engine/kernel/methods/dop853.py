@@ -17,6 +17,8 @@ _ESTIMATES = (
     tableau.SIXTH_ORDER_ERROR,
     tableau.SEVENTH_DIFFERENCE,
 )
+# Lagrange's weights for the stages at 0, 1/4, 3/5 and 1.
+_CUBIC_AT_TWO = {0: -49 / 3, 6: 128 / 3, 9: -125 / 3, END: 49 / 3}
 _NEVER_ZERO = 1e-290
 
 
@@ -56,6 +58,9 @@ class Dop853(Method):
     def bow(self, values: Sequence[Value]) -> Value:
         change = values[END] - values[0]
         return maximum(*(abs(fma(change, -tableau.NODES[k], values[k] - values[0])) for k in SPREAD[:-1]))
+
+    def ahead(self, values: Sequence[Value]) -> Value:
+        return dots([(list(_CUBIC_AT_TWO.values()), [values[stage] for stage in _CUBIC_AT_TWO])])[0]
 
     def interpolant(self, rates: Sequence[Value], change: Value, length: Value) -> list[Value]:
         higher = [total * length for total in dots([(weights, rates) for weights in tableau.INTERPOLANT])]

@@ -19,9 +19,8 @@ RESOLUTION = 1e-3
 # The Bernstein polynomials of degree five at θ = 2.
 AT_TWO = (-1, 10, -40, 80, -80, 32)
 # A resolved guard strays at most about twice as far from its chord as its spread samples do. At this many times
-# that distance from zero, it needs no polynomial. By the next step's end a parabola strays eight times as far,
-# and an ordinary guard up to this many. One that strays more costs a step.
-FAR, AHEAD = 3.0, 14.0
+# that distance from zero, it needs no polynomial.
+FAR = 3.0
 
 
 class GuardTracer:
@@ -46,7 +45,7 @@ class GuardTracer:
     ) -> None:
         values, side, band = self.flow.across(stages, 0), own[self.rows.sides], own[self.rows.bands]
         start, bow = values[0], self.method.bow(values)
-        moved, beyond = abs(values[-1] - start) + bow, fma(side, fma(values[-1], 2.0, -start), (FAR - AHEAD) * bow)
+        moved, beyond = abs(values[-1] - start) + bow, fma(side, self.method.ahead(values), bow)
         far = minimum(side * start, beyond, side * values[-1]) > fma(bow, FAR, SAFETY * self.method.roughness(values))
         faint = (abs(start) + moved < REMEASURE * band) & (moved > 0.0)
         z[at.CAREFUL] = where(faint, maximum(z[at.CAREFUL], 1.0), z[at.CAREFUL])

@@ -158,22 +158,22 @@ class Examiner:
             trace[at.BAND], trace[at.NEARNESS] = band, where(abs(value) <= band, at.AT_ZERO, nearness)
 
     def _survey_arrival(self, z: Any) -> None:
-        """An event is plainly due if its guard is the aim and is driven through zero, while all others are away."""
+        """A guard plainly fires if it is the aim and is driven through zero, while all others are away."""
         notable, due = 0.0, at.UNCLEAR
-        for slot, place in enumerate(self.code.SOLE_EVENTS):
+        for slot, place in enumerate(self.code.FIRST_EVENTS):
             trace, side = self._trace(z, slot), z[self.rows.sides + slot]
             notable += where(trace[at.NEARNESS] == at.AWAY, 0.0, 1.0)
             if place is not None:
                 driven = trace[at.HEADING] * (maximum(side, 0.0) if slot < self.code.DIRECTED else side) < 0.0
                 aimed = (z[at.AIM] == float(slot)) & (trace[at.NEARNESS] == at.AT_ZERO)
-                due = where(aimed & driven & (z[self.rows.whens + place] != 0.0), place, due)
+                due = where(aimed & driven, place, due)
         calm = (z[at.AIM] == NONE) & (notable == 0.0)
         z[at.OUTLOOK] = where(calm, at.CALM, where((z[at.LENGTH] > 0.0) & (notable == 1.0), due, at.UNCLEAR))
 
     def _survey_entry(self, z: Any) -> None:
         """A guard cannot fire if it is away from zero, or rises from there when it fires by falling."""
         outlook = where((z[at.INSIDE] != 0.0) & (z[at.UNGUARDED] == 0.0), at.CALM, at.UNCLEAR)
-        for slot, place in enumerate(self.code.SOLE_EVENTS):
+        for slot, place in enumerate(self.code.FIRST_EVENTS):
             trace = self._trace(z, slot)
             rises = (trace[at.NEARNESS] == at.AT_ZERO) & (trace[at.HEADING] > 0.0) & (slot < self.code.DIRECTED)
             alone = at.UNCLEAR if place is None else where(outlook == at.CALM, place, at.UNCLEAR)
