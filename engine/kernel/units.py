@@ -49,6 +49,10 @@ class _Motion:
     def loads(self, name: str, count: int) -> list[int]:
         return [self.graph.load(f"{name}[{i}]", False) for i in range(count)]
 
+    def read_by(self, results: list[int]) -> list[int]:
+        needed = set(self.graph.needed(results))
+        return [i for i in self.moving if self.states[i] in needed]
+
     def sizes(self, of_states: Sequence[int]) -> Sizes:
         of_time = self.graph.multiply(self.graph.constant(TIME_SHARE), self.graph.magnitude(self.time))
         return Sizes(self.graph, {self.time: of_time, **dict(zip(self.states, of_states, strict=True))})
@@ -75,10 +79,8 @@ def mode_unit(system: System, layout: Layout, mode: str, first_task: int) -> Uni
     motion = _Motion(system, system.lowering(mode, [*flow, *formulas]), flow)
     rates, values = [motion.every_rate[i] for i in motion.moving], motion.lowering.numbers(formulas)
     found = primitives.arguments(motion.graph, [*rates, *values], motion.changing, switches=False)
-    waves = [
-        motion.add_in_two("flow", rates),
-        motion.add_in_two("sampled", [*rates, *values, *(a.node for a in found)]),
-    ]
+    at_stages = [rates, [*rates, *values, *(argument.node for argument in found)]]
+    waves = [motion.add_in_two(name, results) for name, results in zip(("flow", "sampled"), at_stages, strict=True)]
     motion.add_arguments([*rates, *values], found)
     _add_inspection(motion, system, mode, values)
     scales = motion.lowering.numbers(map(sp.Symbol, system.scales.values()))
@@ -86,6 +88,7 @@ def mode_unit(system: System, layout: Layout, mode: str, first_task: int) -> Uni
     poles = [argument.users for argument in found if argument.kind == primitives.POLE]
     source = motion.writer.source(
         MOVING=motion.moving,
+        READ=[motion.read_by(results) for results in at_stages],
         GUARDS=len(guards),
         DIRECTED=sum(directed for _, directed in guards),
         FIRST_EVENTS=system.first_events(mode),

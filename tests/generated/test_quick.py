@@ -14,8 +14,8 @@ def test_a_generated_model_has_its_exact_answer(seed):
 
 
 # Each has a member in which a guard's band is far from its rounding: it was measured far away, at a root's edge, or
-# where a guard saturates. In the last, a root rests at its edge.
-RARE = {2213: 17778, 3093: 5926, 3132: 300, 3143: 10000, 3249: 6667, 4210: 300}
+# where a guard saturates. In 4032 a step swings between its ends, and in 4210 a root rests at its edge.
+RARE = {2213: 17778, 3093: 5926, 3132: 300, 3143: 10000, 3249: 6667, 4032: 300, 4210: 300}
 
 
 @pytest.mark.parametrize(("seed", "members"), RARE.items())

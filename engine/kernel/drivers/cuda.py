@@ -46,7 +46,8 @@ def kernel_function(program: Program, note_count: int, watching: bool) -> Any:
     from saltus.kernel.drivers.cuda_loop import build_kernel
     from saltus.kernel.tasks.assembly import tasks_of
 
-    tasks = {task: body for unit in _units(program, watching) for task, body in tasks_of(program, unit).items()}
+    units = _units(program, watching)
+    tasks = {task: body for unit in units for task, body in tasks_of(program, unit, watching).items()}
     return build_kernel(tasks, program.row_count, note_count, watching)
 
 

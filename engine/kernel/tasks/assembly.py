@@ -12,7 +12,7 @@ from saltus.kernel.tasks.watching import Watcher
 from saltus.kernel.units import WATCHING_TASKS, Unit
 
 
-def tasks_of(program: Program, unit: Unit) -> dict[int, Callable[[Any], None]]:
+def tasks_of(program: Program, unit: Unit, watchable: bool = True) -> dict[int, Callable[[Any], None]]:
     """Functions of a pack of lanes, by their tasks' numbers."""
     code, layout = load_source(unit.source), program.layout
     if len(unit.names) == 1:
@@ -20,5 +20,5 @@ def tasks_of(program: Program, unit: Unit) -> dict[int, Callable[[Any], None]]:
     elif tuple(unit.names.values()) == WATCHING_TASKS:
         owners = [Watcher(layout, code, program.method)]
     else:
-        owners = [flow := Flow(layout, code, program.method), Stepper(flow), Examiner(flow)]
+        owners = [flow := Flow(layout, code, program.method), Stepper(flow, watchable), Examiner(flow)]
     return {task: getattr(owner, name) for task, name in unit.names.items() for owner in owners if hasattr(owner, name)}

@@ -86,14 +86,17 @@ class ErrorEstimator:
         return [0.0] * len(self.method.estimates([0.0] * len(self.method.stages)))
 
     def _weight(self, z: Any, own: Any, clock: Any, end: Value, rates: Sequence[Value]) -> Value:
-        """The step's length over the error that a state is allowed.
+        return clock[DURATION] / self.allowed(z, own, clock, end, rates)
+
+    def allowed(self, z: Any, own: Any, clock: Any, end: Value, rates: Sequence[Value]) -> Value:
+        """The error that a state is allowed.
 
         Where it turns back or settles, its earlier motion counts, but only up to its size: a decay stays relative.
         """
         length, start = clock[DURATION], own[at.STATE]
         earlier = abs(minimum(own[self.rows.swings], abs(start)))
         motion = maximum(minimum(abs(rates[0]), abs(rates[-1])) * length, earlier, abs(end - start))
-        return length / fma(motion, z[at.TOLERANCE], fma(abs(start), LAST_PLACE, TINY))
+        return fma(motion, z[at.TOLERANCE], fma(abs(start), LAST_PLACE, TINY))
 
     def _discount_rounding(self, z: Any, clock: Any, stages: Any, point: Any, noise: Any, lanes: Value) -> None:
         """Judge the step again, by what is beyond each state's rounding."""
