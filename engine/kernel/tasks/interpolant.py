@@ -11,6 +11,7 @@ from saltus.kernel import state as at
 from saltus.kernel.job import CLOCK_ROWS, DURATION, START
 from saltus.kernel.methods.method import Method
 from saltus.kernel.tasks.errors import ErrorEstimator
+from saltus.kernel.tasks.flow import INTERLEAVE
 from saltus.kernel.tasks.rounding import Rounding
 from saltus.kernel.tasks.stages import END, Stages
 
@@ -35,27 +36,31 @@ class Interpolator:
     def _leave_if_watched(self, z: Any, clock: Any, stages: Any, point: Any, noise: Any, walk: Any, *more: Any) -> None:
         def work() -> None:
             self.stages.take(self.stages.extra, z, z[at.STATE :], clock, stages, point)
-            over_lanes(self._store, z, clock, stages, noise, walk)
+            over_lanes(self._store_clock, z, clock, walk)
+            for k, i in enumerate(self.flow.moving):
+                out = z[self.rows.interpolant + self.layout.polynomial_of(k) :]
+                over_lanes(self._store_state, z, z[i:], clock, stages[k:], out, walk, registers=INTERLEAVE)
+            wanted = (z[at.ERROR] <= 1.0) & (z[at.ATTENTION] >= 0.0) & (noise[Rounding.CAREFUL] != at.NOISY)
+            walk[SWINGS] = where(wanted, walk[SWINGS], 0.0)
             if_any(walk[SWINGS] > 0.0, partial(self._refit, z, clock, stages, point, walk, *more))
 
         if_any(z[at.WATCHING] > 0.0, work)
 
-    def _store(self, z: Any, clock: Any, stages: Any, noise: Any, walk: Any) -> None:
+    def _store_clock(self, z: Any, clock: Any, walk: Any) -> None:
         """The inputs' pieces go with it, since the logic may move on to the next ones before it is used."""
-        layout, out, swings = self.layout, z[self.rows.interpolant :], z[at.ERROR] < 0.0
-        out[START], out[DURATION] = clock[START], clock[DURATION]
+        layout, out = self.layout, z[self.rows.interpolant :]
+        out[START], out[DURATION], walk[SWINGS], walk[TAKEN] = clock[START], clock[DURATION], 0.0, 0.0
         for k in range(layout.held):
             out[CLOCK_ROWS + k] = z[self.rows.parameters + layout.parameters - layout.held + k]
-        for k, i in enumerate(self.flow.moving):
-            start, end = z[at.STATE + i], z[self.rows.next_state + i]
-            rates = self.flow.across(stages, k, len(self.stages.every))
-            coefficients = self.method.interpolant(rates, end - start, clock[DURATION])
-            for place, value in enumerate([start, *coefficients], layout.polynomial_of(k)):
-                out[place] = value
-            allowed = self.errors.allowed(z, z[i:], clock, end, rates[: len(self.method.stages)])
-            swings |= abs(coefficients[-1]) > SWINGING * allowed
-        swings &= (z[at.ERROR] <= 1.0) & (z[at.ATTENTION] >= 0.0) & (noise[Rounding.CAREFUL] != at.NOISY)
-        walk[SWINGS], walk[TAKEN] = where(swings, 1.0, 0.0), 0.0
+
+    def _store_state(self, z: Any, own: Any, clock: Any, stages: Any, out: Any, walk: Any) -> None:
+        """`own`, `stages` and `out` have one state's entries in first place."""
+        rates = self.flow.across(stages, 0, len(self.stages.every))
+        coefficients = self.method.interpolant(rates, own[self.rows.next_state] - own[at.STATE], clock[DURATION])
+        for place, value in enumerate([own[at.STATE], *coefficients]):
+            out[place] = value
+        allowed = self.errors.allowed(z, own, clock, own[self.rows.next_state], self.flow.across(stages, 0))
+        walk[SWINGS] = where(abs(coefficients[-1]) > SWINGING * allowed, 1.0, walk[SWINGS])
 
     def _refit(
         self, z: Any, whole: Any, stages: Any, point: Any, walk: Any, start: Any, clock: Any, found: Any

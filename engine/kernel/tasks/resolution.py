@@ -22,7 +22,7 @@ RATIO = 8.0
 # A power may rise to e to this above its values at both ends.
 RISE = 2.0
 # An argument's polynomial is trusted to this many times its error estimate.
-SAFETY = 4.0
+TRUST = 4.0
 # A method's spread samples cover this share of the step.
 COVERED = 0.75
 # At a singular point itself there is no room, and an event must still be reached.
@@ -40,7 +40,7 @@ class Hull(NamedTuple):
 
 def hull(b: Quintic, misfit: Value) -> Hull:
     """If any sample is NaN, so are the bounds, and every test passes: that branch is not taken, or the step fails."""
-    margin = SAFETY * misfit
+    margin = TRUST * misfit
     return Hull(
         b, margin, minimum(b[0], b[5], minimum(*b[1:5]) - margin), maximum(b[0], b[5], maximum(*b[1:5]) + margin)
     )
