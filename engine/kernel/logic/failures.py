@@ -67,12 +67,14 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
 def _may_be_rounding(z: Lane, me: Member) -> bool:
     """Make the next step careful if a jagged error calls for that, and return whether to try the first one again.
 
-    A step that is merely too long is jagged too, so a member first takes care when a shorter one is no better.
+    The first step after an instant is often merely too long, which is jagged too. So there a member first takes care
+    when a shorter one is no better.
     """
-    first = not me.noisy and me.failures == 2 and LESSENED * z[at.ERROR] > me.failed_error
-    if first or me.noisy:
-        me.noisy, z[at.CAREFUL] = 1, max(z[at.CAREFUL], 1.0)
-    return bool(first or (me.noisy and me.failures == 1))
+    wary = me.noisy or z[at.ELAPSED] > 0.0
+    found = not wary and me.failures == 2 and LESSENED * z[at.ERROR] > me.failed_error
+    if wary or found:
+        me.noisy, z[at.CAREFUL] = me.noisy or found, max(z[at.CAREFUL], 1.0)
+    return bool(found or (wary and me.failures == 1))
 
 
 @rare
