@@ -66,7 +66,7 @@ class Rows:
 
     def __setitem__(self, row: int, value: Value) -> None:
         if self.tracer.width > 1 and isinstance(self.tracer.operand(value), ir.SelectInstr):
-            # LLVM would make a masked store of a choice with the row's old value, which is very slow on some processors.
+            # LLVM would turn a choice with the row's old value into a masked store, which some processors do slowly.
             value = self.tracer.intrinsic("arithmetic.fence", value)
         self.tracer.builder.store(self.tracer.operand(value), self._vector(row), align=8)
 

@@ -58,7 +58,7 @@ ROUNDS = 1 << 16
 
 @logic
 def _copy(lane: int, parked: int, count: int, parking: bool) -> None:
-    """Between a lane's rows and the pool, by their addresses. Four at a time, the last four overlapping those before."""
+    """Between a lane and the pool, by their addresses. Four rows at a time, the last four overlapping others."""
     last_lane, last_parked = lane + ROW * (count - 4), parked + 8 * (count - 4)
     while parked < last_parked:
         _copy_four(column(lane), floats(parked), parking)

@@ -21,7 +21,7 @@ class Method(ABC):
 
     1. `stages` begins with the step's start, whose rates are known, and ends with its end.
     2. `estimates` and `error` give the step's error, which halving the step divides by 2 ** `order`.
-    3. `polynomial`, `misfit`, `roughness`, `spread`, `bow` and `ahead` follow a smooth quantity from the sampled stages.
+    3. `polynomial`, `misfit`, `roughness`, `spread`, `bow` and `ahead` follow a quantity from the sampled stages.
     4. `interpolant` gives the state within the step, from the rates at `stages` and then at `interpolant_stages`.
     """
 
