@@ -16,7 +16,8 @@ MOST_PATHS = 1 << 10
 _GOLDEN_ANGLE = 2.399963
 # Their slopes can be infinite where their values are not, and an argument that rests there gives them no rate.
 _STEEP_AT_AN_EDGE = ("sqrt", "power", "asin", "acos", "acosh")
-_LOGIC = ("truth", "and", "or", "xor", "<", "<=", "==", "!=")
+_COMPARISONS = ("<", "<=", "==", "!=")
+_LOGIC = ("truth", "and", "or", "xor", *_COMPARISONS)
 
 
 def _slopes(graph: Graph, node: int) -> list[int]:
@@ -188,3 +189,24 @@ class Sizes:
             return inherited
         finite = graph.apply("where", graph.apply("<", inherited, graph.constant(math.inf)), inherited, graph.zero)
         return graph.add(graph.add(finite, graph.constant(_FAINTEST * (operation == "exp"))), graph.magnitude(node))
+
+
+def without_noise(graph: Graph, results: Sequence[int], sizes: Sizes) -> list[int]:
+    """The same results, where an argument that is within rounding of a threshold counts as on it."""
+    found, true = dict[int, int](), graph.truth(True)
+    for node in graph.needed(results, graph.static.__getitem__):
+        operation, inputs, _ = graph.nodes[node]
+        inner = [found.get(item, item) for item in inputs]
+        found[node] = graph.apply(operation, *inner) if inner != list(inputs) else node
+        if graph.static[node] or operation not in ("floor", *_COMPARISONS):
+            continue
+        (size,) = sizes([inputs[0] if operation == "floor" else graph.add(inputs[0], graph.negate(inputs[1]))])
+        blur = graph.multiply(graph.constant(ROUNDING), size)
+        blur = graph.apply("where", graph.apply("<", blur, graph.constant(math.inf)), blur, graph.zero)
+        if operation == "floor":
+            found[node] = graph.apply("floor", graph.add(inner[0], blur))
+            continue
+        tied = graph.apply("<=", graph.magnitude(graph.add(inner[0], graph.negate(inner[1]))), blur)
+        joined = ("or", tied) if operation in ("<=", "==") else ("and", graph.apply("xor", tied, true))
+        found[node] = graph.apply(*joined, found[node])
+    return [found[node] for node in results]

@@ -166,7 +166,8 @@ class Lowering:
             rest = graph.add(x, graph.negate(graph.multiply(whole, inputs[1])))
             overshot = graph.apply("<", graph.multiply(rest, inputs[1]), graph.zero)  # the quotient was rounded up
             return graph.apply("where", overshot, graph.add(rest, inputs[1]), rest)
-        below, at_zero = (graph.constant(-1.0), x) if kind is sp.sign else (graph.zero, graph.add(inputs[1], x))
+        below, at_zero = (graph.constant(-1.0), graph.zero) if kind is sp.sign else (graph.zero, inputs[1])
+        at_zero = graph.add(at_zero, graph.apply("subtract", x, x))  # which keeps a NaN
         not_above = graph.apply("where", graph.apply("<", x, graph.zero), below, at_zero)
         return graph.apply("where", graph.apply("<", graph.zero, x), graph.one, not_above)
 

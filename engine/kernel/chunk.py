@@ -78,7 +78,7 @@ class Chunk:
         self.program, self.rows = program, np.zeros(program.row_count)
         for row in given.keys() - varying:
             self.rows[row] = given[row]
-        # Heun's error over this share of a step is under a hundredth of the tolerance.
+        # An arrival's error over this share of a step is far below the tolerance, even at many times the share.
         self.rows[[state.TOLERANCE, state.REACH]] = orders.tolerance, 0.3 * orders.tolerance ** (1 / 3)
         self.rows[state.WATCHING] = watching = watching and bool(layout.outputs or len(orders.times))
         rewritten = [row_of[s.parameter] + k for s in orders.sources for k in range(SOURCE_ROWS[s.kind])]

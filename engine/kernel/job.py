@@ -27,7 +27,7 @@ AT_REST = 1e-6
 # This many firings with no time passing are accumulation; twice as many end the member, whatever its zeno modes.
 MOST_FIRINGS = 1000
 # Newton's method squares an event's error in each arrival, unless the guard is grazing.
-MOST_ARRIVALS = 4
+MOST_ARRIVALS = 8
 
 # Tasks are numbered TASKS_PER_MODE·mode + kind, and then one for each event's reset. Members wait for the first three
 # kinds, and a driver runs the others beside them. The last three are compiled apart, and only for a run that watches.
@@ -81,7 +81,8 @@ MODE = record(_integers("first_event first_guarded end_event end_switch guard_co
 # An event of a `switch` has a `role`, is `timed` if that switch is a matter of time alone, and `jumps` if a formula
 # does there.
 EVENT = record(
-    _integers("name target status zeno resets slot group sequel directed stoppable row switch role timed jumps")
+    _integers("name target status zeno resets slot group sequel directed conditional stoppable row")
+    | _integers("switch role timed jumps")
     # The next of the model's events with any guard, and the first and the next with this one; or NONE.
     | _integers("next_guarded first_alike next_alike")
 )

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from saltus.description.events import Event
 from saltus.description.expressions import ByMode
@@ -121,6 +122,7 @@ class Program:
             "zeno": number.get(event.zeno or "", NONE),
             "resets": bool(event.reset),
             "directed": event.direction != 0,
+            "conditional": event.when != sp.true,
             "stoppable": False,
             **{"switch": switch, "role": role, "timed": bool(role) and switches.timed[switch]},
             "jumps": bool(role) and event.name not in switches.kinks,

@@ -44,10 +44,16 @@ class _Motion:
         self.moving = [i for i, rate in enumerate(self.every_rate) if rate != self.graph.zero]
         self.time, self.states = self.graph.load("t", False), self.loads("x", len(system.states))
         self.changing = [self.time, *(self.states[i] for i in self.moving)]
-        self.writer = Writer(self.graph, hoist=True)
+        self.writer, self._shown = Writer(self.graph, hoist=True), len(system.model.states)
 
     def loads(self, name: str, count: int) -> list[int]:
         return [self.graph.load(f"{name}[{i}]", False) for i in range(count)]
+
+    def blurred(self) -> list[int]:
+        """The states' sizes, with their blur `b`."""
+        graph, per_rounding = self.graph, self.graph.constant(1 / ROUNDING)
+        pairs = zip_longest(self.states, self.loads("b", self._shown), fillvalue=graph.zero)
+        return [graph.add(graph.magnitude(x), graph.multiply(b, per_rounding)) for x, b in pairs]
 
     def read_by(self, results: list[int]) -> list[int]:
         needed = set(self.graph.needed(results))
@@ -106,11 +112,7 @@ def _add_inspection(motion: _Motion, system: System, mode: str, values: list[int
     graph, lowering, section, events = motion.graph, motion.lowering, system.section, system.events[mode]
     rates = [motion.every_rate[i] for i in motion.moving]
     slopes = calculus.rates(graph, values, dict(zip(motion.changing, [graph.one, *rates], strict=True)))
-    blurs, per_rounding = motion.loads("b", len(system.model.states)), graph.constant(1 / ROUNDING)
-    own = [
-        graph.add(graph.magnitude(x), graph.multiply(b, per_rounding))
-        for x, b in zip_longest(motion.states, blurs, fillvalue=graph.zero)
-    ]
+    own = motion.blurred()
     whens = lowering.numbers(event.when for event in events)
     coordinates = lowering.numbers(section.coordinates.values() if section else [])
     (settled,) = lowering.numbers([section.settled if section else sp.false])
@@ -159,7 +161,8 @@ def watching_unit(system: System, layout: Layout, mode: str, outputs: Sequence[s
     motion = _Motion(system, system.lowering(mode, formulas), flow)
     values = motion.lowering.numbers(formulas)
     found = primitives.arguments(motion.graph, values, motion.changing, switches=True)
-    motion.writer.add("outputs", "t, x, p, c", [[*values, *(argument.node for argument in found)]])
+    steady = calculus.without_noise(motion.graph, values, motion.sizes(motion.blurred()))
+    motion.writer.add("outputs", "t, x, p, c, b", [[*steady, *(argument.node for argument in found)]])
     motion.add_arguments(values, found)
     changing = [k for k, node in enumerate(values) if not set(motion.changing).isdisjoint(motion.graph.needed([node]))]
     kinds = [argument.kind for argument in found]

@@ -46,8 +46,26 @@ class Formulas:
         """The definitions that the formulas need in a mode, each after those that it uses."""
         return in_order(needed(self.definitions, formulas, mode))
 
+    def swapped(self, formulas: list[sp.Basic], swaps: Mapping[sp.Basic, sp.Basic], mode: str) -> list[sp.Basic]:
+        """The formulas with some parts replaced, in them and in copies of the definitions that they use."""
+        swaps = dict(swaps)
+        for symbol, value in self.used(formulas, mode).items():
+            if symbol not in swaps and (there := _swapped(value, swaps)) is not value:
+                swaps[symbol] = self.let(there)
+        return [_swapped(formula, swaps) for formula in formulas]
+
     def reads(self, formulas: Iterable[sp.Basic], mode: str) -> set[sp.Symbol]:
         return dependencies(self.definitions, formulas, mode)
+
+
+def _swapped(formula: sp.Basic, swaps: Mapping[sp.Basic, sp.Basic]) -> sp.Basic:
+    """Like xreplace, but SymPy is not asked to decide any condition."""
+    if formula.is_Atom or formula in swaps:
+        return swaps.get(formula, formula)
+    args = [_swapped(arg, swaps) for arg in formula.args]
+    if all(new is old for new, old in zip(args, formula.args, strict=True)):
+        return formula
+    return formula.func(*args, evaluate=False) if formula.is_Relational or formula.is_Piecewise else formula.func(*args)
 
 
 @dataclass(eq=False)

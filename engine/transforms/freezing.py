@@ -84,7 +84,7 @@ class Frozen:
             self.mixed |= set(map(frozenset, product(deciding, self.jumps[node])))
 
     def _freeze(self, node: sp.Basic, steady: bool = False) -> sp.Basic:
-        if node not in self._frozen and (plain := _as_sign(node) if node.is_Mul else _without_size(node)) is not None:
+        if node not in self._frozen and (plain := _plainer(node)) is not None:
             self._note(node, [plain], self._freeze(plain, steady))
         if node not in self._frozen:
             args = [self._freeze(arg, steady) for arg in node.args]
@@ -212,6 +212,25 @@ class Frozen:
             yield from ((child, sp.true) for child in children)
 
 
+def is_switched(node: sp.Basic) -> bool:
+    return isinstance(node, SWITCHED) or _as_size(node) is not None
+
+
+def _plainer(node: sp.Basic) -> sp.Basic | None:
+    """Another way to write a kink or a step, where this one would hide it."""
+    if node.is_Mul:
+        sizes = {factor: size for factor in node.args if (size := _as_size(factor)) is not None}
+        return sp.Mul(*[sizes.get(factor, factor) for factor in node.args]) if sizes else _as_sign(node)
+    return _as_size(node) if node.is_Pow else _without_size(node)
+
+
+def _as_size(node: sp.Basic) -> sp.Expr | None:
+    """√(u²) as |u|."""
+    if node.is_Pow and node.base.is_Pow and node.base.exp == 2 and abs(node.exp) == sp.S.Half:
+        return sp.Abs(node.base.base, evaluate=False) ** (2 * node.exp)
+    return None
+
+
 def _without_size(node: sp.Basic) -> sp.Basic | None:
     """|u| > 0 as u ≠ 0, and the like. The size itself only touches zero, and would cross no threshold."""
     if not node.is_Relational or 0 not in node.args:
@@ -226,13 +245,13 @@ def _as_sign(node: sp.Mul) -> sp.Expr | None:
     powers = node.as_powers_dict()
     for size in [base for base, power in powers.items() if isinstance(base, sp.Abs) and power in (1, -1)]:
         for base, power in powers.items():
-            if power == -powers[size] and (ratio := _ratio(base, size.args[0])) is not None:
+            if power == -powers[size] and (ratio := multiple_of(base, size.args[0])) is not None:
                 rest = [factor**exponent for factor, exponent in powers.items() if factor not in (size, base)]
                 return sp.Mul(*rest, ratio**power, sp.sign(size.args[0]))
     return None
 
 
-def _ratio(first: sp.Expr, second: sp.Expr) -> sp.Expr | None:
+def multiple_of(first: sp.Expr, second: sp.Expr) -> sp.Expr | None:
     """The number by which one sum is a multiple of another, if it is."""
     tops, bottoms = first.as_coefficients_dict(), second.as_coefficients_dict()
     ratios = {tops[term] / bottoms[term] for term in tops} if tops.keys() == bottoms.keys() else set()

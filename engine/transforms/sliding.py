@@ -11,6 +11,7 @@ import sympy as sp
 from saltus.description.derivatives import Tangent
 from saltus.transforms.cells import PREFIX, Formulas, Switch
 from saltus.transforms.freezing import Frozen
+from saltus.transforms.surfaces import on_surfaces
 
 Flow = dict[sp.Symbol, sp.Expr]
 # A pivot this small beside its switch's own effect is rounding: other switches already hold that argument.
@@ -42,23 +43,12 @@ class Sliding:
         nested = any(switch in frozen.jumps[other.argument] for other in frozen.arguments)
         return switch.jumps and not nested and switch.low not in self.formulas.reads(frozen.taken.values(), frozen.mode)
 
-    def on_thresholds(self, formula: sp.Basic) -> sp.Basic | None:
-        """A guard or an output with each sliding argument exactly on its threshold, if it jumps there."""
-        (frozen,) = self.frozen([formula])
-        if self.frozen.jumps[formula].isdisjoint(self.switches):
-            return None
-        cell = {s.high: self.formulas.choose(s.is_sliding(), s.low, s.high) for s in self.switches}
-        return self._in_cell([frozen], cell)[0]
-
-    def _in_cell(self, frozen: list[sp.Basic], cell: Flow) -> list[sp.Basic]:
-        formulas, swaps = self.formulas, dict(cell)
-        for symbol, value in formulas.used(frozen, self.frozen.mode).items():
-            if (there := _swapped(value, swaps)) is not value:
-                swaps[symbol] = formulas.let(there)
-        return [_swapped(formula, swaps) for formula in frozen]
+    def held(self, formula: sp.Basic) -> sp.Basic:
+        return on_surfaces(self.frozen, self.switches, formula)
 
     def _flow_in(self, cell: Flow) -> Flow:
-        return dict(zip(self._flow, self._in_cell(list(self._flow.values()), cell), strict=True))
+        rates = self.formulas.swapped(list(self._flow.values()), cell, self.frozen.mode)
+        return dict(zip(self._flow, rates, strict=True))
 
     def _gain(self, switch: Switch) -> Flow:
         gains = {state: rate - self._flow[state] for state, rate in self._flow_in(switch.cell_below()).items()}
@@ -125,16 +115,6 @@ def _moved(values: Flow, shares: list[sp.Expr], gains: dict[Switch, Flow]) -> Fl
     return {
         state: sp.Add(value, *[share * gain.get(state, 0) for share, gain in parts]) for state, value in values.items()
     }
-
-
-def _swapped(formula: sp.Basic, swaps: Mapping[sp.Symbol, sp.Expr]) -> sp.Basic:
-    """Like xreplace, but SymPy is not asked to decide any condition."""
-    if formula.is_Atom:
-        return swaps.get(formula, formula)
-    args = [_swapped(arg, swaps) for arg in formula.args]
-    if all(new is old for new, old in zip(args, formula.args, strict=True)):
-        return formula
-    return formula.func(*args, evaluate=False) if formula.is_Relational or formula.is_Piecewise else formula.func(*args)
 
 
 def _solve(formulas: Formulas, matrix: list[list[sp.Expr]], right: list[sp.Expr]) -> list[sp.Expr]:

@@ -16,7 +16,7 @@ from saltus.description.events import Event
 from saltus.description.expressions import ByMode, branches, in_mode, nodes, symbols_in, time
 from saltus.description.model import Model
 from saltus.transforms.cells import LOCATED, PREFIX, SLIDING, STALE, Formulas, Switch
-from saltus.transforms.freezing import SWITCHED, Frozen, Register
+from saltus.transforms.freezing import Frozen, Register, is_switched
 from saltus.transforms.sliding import Flow, Sliding
 
 # What an event of a switch does: find the cell afresh, cross to the next one, begin to slide, or stop.
@@ -67,7 +67,7 @@ def locate(model: Model, laws: Mapping[str, ByMode] | None = None) -> Located:
     followed = [formula for mode in model.modes for formula in _followed(model, mode)]
     used = [symbol for symbol in dependencies(definitions, followed) if symbol in definitions]
     followed += [formula for symbol in used if symbol.name not in steady for formula in branches(definitions[symbol])]
-    if not any(isinstance(node, SWITCHED) for node in nodes(sp.Tuple(*followed, sympify=False))):
+    if not any(map(is_switched, nodes(sp.Tuple(*followed, sympify=False)))):
         return Located(model.modes, list(model.events), definitions, model.outputs, Switches())
     input_rates = {sp.Symbol(f"{u}_{PREFIX}_rate"): u for u in (model.inputs if laws is None else ())}
     return _Locator(model, definitions, steady, input_rates, apart=laws is None).located()
@@ -142,8 +142,8 @@ class _Locator:
 
     def _output(self, value: ByMode, twins: Mapping[str, Sliding]) -> ByMode:
         own = {mode: in_mode(value, mode) for mode in self.model.modes}
-        held = {twin: sliding.on_thresholds(own[sliding.frozen.mode]) for twin, sliding in twins.items()}
-        held = {twin: formula for twin, formula in held.items() if formula is not None}
+        held = {twin: sliding.held(own[sliding.frozen.mode]) for twin, sliding in twins.items()}
+        held = {twin: formula for twin, formula in held.items() if formula != own[twins[twin].frozen.mode]}
         return {**with_twins(own, self.hidden), **held} if held else with_twins(value, self.hidden)
 
     def _own_event(self, event: Event) -> Event:
@@ -157,9 +157,11 @@ class _Locator:
 
     def _sliding_event(self, event: Event, sliding: Sliding, twin: str) -> Event:
         """While sliding, a cell says nothing about a condition or a reset."""
-        held = sliding.on_thresholds(event.guard)
+        guard = sliding.held(sliding.frozen([event.guard])[0])
+        enters = any(other.guard is None and other.mode == event.mode for other in self.model.events)
+        if event.target == event.mode and not (enters or event.terminal or any(self._unsettled(event))):
+            return dataclasses.replace(event, mode=twin, target=twin, guard=guard)  # it slides on
         reset = {**event.reset, **self._unsettling(event, {switch.phase: LOCATED for switch in sliding.switches})}
-        guard = sliding.frozen([event.guard])[0] if held is None else held
         return dataclasses.replace(event, mode=twin, guard=guard, reset=reset)
 
     def _unsettling(self, event: Event, released: Flow) -> Flow:
@@ -182,17 +184,19 @@ class _Locator:
         return bool(own and rate in self.model.states)
 
     def _events(self, sliding: Sliding, mode: str, twin: str) -> Iterator[Event]:
-        arguments = sliding.frozen.arguments
+        arguments = {
+            switch: sliding.held(argument) if mode == twin and switch not in sliding.switches else argument
+            for switch, argument in sliding.frozen.arguments.items()
+        }
         reads = {switch: self.formulas.reads([argument], sliding.frozen.mode) for switch, argument in arguments.items()}
         for switch, argument in arguments.items():
             nested = {outer.phase: STALE for outer in arguments if reads[outer] & {switch.low, switch.high}}
             reset = switch.cell_of(argument) | nested | {switch.phase: LOCATED}
             yield self._event(switch, RELOCATE, mode, when=switch.is_stale(), reset=reset)
-            yield from self._crossings(sliding, switch, mode, twin)
+            yield from self._crossings(sliding, switch, argument, mode, twin)
 
-    def _crossings(self, sliding: Sliding, switch: Switch, mode: str, twin: str) -> Iterator[Event]:
-        frozen, formulas = sliding.frozen, self.formulas
-        argument, cell = frozen.arguments[switch], {switch.low, switch.high}
+    def _crossings(self, sliding: Sliding, switch: Switch, argument: sp.Expr, mode: str, twin: str) -> Iterator[Event]:
+        frozen, formulas, cell = sliding.frozen, self.formulas, {switch.low, switch.high}
         guards = switch.margins(argument)
         if switch in frozen.taken:
             guards = [formulas.choose(frozen.taken[switch], formulas.if_finite(guard, 1), 1) for guard in guards]

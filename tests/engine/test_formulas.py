@@ -123,10 +123,67 @@ def test_a_guard_that_jumps_on_a_sliding_switch_has_the_value_of_the_threshold(s
         assert result.trajectory_way[0, 1:].values.tolist() == [0, 0, 0]
 
 
-@pytest.mark.parametrize("friction", [-(v - 1) / abs(v - 1), abs(2 * v - 2) / (1 - v) / 2])
+@pytest.mark.parametrize(
+    "friction", [-(v - 1) / abs(v - 1), abs(2 * v - 2) / (1 - v) / 2, (1 - v) / sp.sqrt((1 - v) ** 2, evaluate=False)]
+)
 def test_friction_written_as_a_quotient_sticks(simulate, friction):
     result = simulate(Model("block", [v], {}, {"flow": {v: t / 2 + friction}}), {"v": 1.5}, until=4, times=[1])
     assert_allclose([result.trajectory_v.item(), result.v.item()], [1, 2], atol=1e-12)
+
+
+@pytest.mark.parametrize("slip", [v - w, (v - w) / 3, u * v - u * w, sp.atan(v - w)])
+def test_two_bodies_do_not_slip_by_the_integrators_drift(simulate, slip):
+    """Sticking takes a friction of 3ut/4, which reaches 1 at t = 4/3u."""
+    flow = {v: u * t - sp.sign(v - w), w: sp.sign(v - w) / 3}
+    model = Model("pair", [v, w], {u: 1}, {"flow": flow}, [Event("slip", "flow", slip, 1, terminal=True)])
+    pushes = np.array([0.1, 0.25, 0.3, 0.4])
+    result = simulate(model, {"v": 0, "w": 0, "u": pushes}, until=20, max_steps=500)
+    assert_allclose(result.time, 4 / (3 * pushes), rtol=1e-9)
+
+
+def test_outputs_in_sliding_mode_have_their_values_on_the_surface(simulate):
+    """It comes to x + v = 0 from above, and passes x = 0.01 while it slides."""
+    outputs = {"way": sp.sign(x + v), "above": sp.Heaviside(2 * x + 2 * v), "on": sp.Piecewise((1, v >= -x), (0, True))}
+    events = [Event("near", "flow", x - 0.01, -1), Event("back", "flow", x + v, 1)]
+    model = Model("control", [x, v], {}, {"flow": {x: v, v: -2 * sp.sign(x + v)}}, events, outputs=outputs)
+    result = simulate(model, {"x": [0.5, 0.8, 1.1], "v": 0}, until=12, times=[3, 11], record_events=1)
+    assert result.events.values.tolist() == [1] * 3
+    assert [result[name].min() for name in ("min_way", "min_above", "min_on")] == [0, 0.5, 1]
+    assert np.unique(result.trajectory_above).tolist() == [0.5]
+
+
+def test_an_output_that_jumps_at_a_floor_never_has_its_value_below(simulate):
+    bounce = Event("bounce", "flow", y, -1, reset={v: -v})
+    model = Model("ball", [y, v], {}, {"flow": {y: v, v: -1}}, [bounce], outputs={"side": sp.sign(y)})
+    assert np.unique(simulate(model, {"y": [0.3, 0.7, 1.1], "v": 0}, until=9).min_side).tolist() == [0]
+
+
+@pytest.mark.parametrize("when", [v < 0, v <= 0])
+def test_a_bounce_with_a_condition_on_its_speed_comes_to_rest(simulate, when):
+    bounce = Event("bounce", "flight", y, -1, when=when, reset={v: -u * v}, zeno="rest")
+    model = Model("ball", [y, v], {u: 0}, {"flight": {y: v, v: -2}, "rest": {y: 0, v: 0}}, [bounce])
+    kept = np.array([0, 0.001, 0.003])
+    result = simulate(model, {"y": 1, "v": 0, "u": kept}, until=3)
+    assert_allclose(result.y, 0, atol=1e-12)
+    assert_allclose(result.zeno_time, (1 + kept) / (1 - kept), rtol=1e-8)
+
+
+def test_a_net_that_stops_only_what_is_fast_lets_it_sink_through(simulate):
+    catch = Event("catch", "flight", y, -1, when=v < -1, reset={v: 0})
+    result = simulate(Model("net", [y, v], {}, {"flight": {y: v, v: -2}}, [catch]), {"y": 1, "v": 0}, until=3)
+    assert_allclose([result.y.item(), result.events.item()], [-4, 1])
+
+
+def test_a_critically_damped_system_never_overshoots(simulate):
+    overshoot = Event("overshoot", "flow", x - 1, 1, terminal=True)
+    model = Model("servo", [x, v], {u: 1}, {"flow": {x: v, v: u * u * (1 - x) - 2 * u * v}}, [overshoot])
+    assert simulate(model, {"x": 0, "v": 0, "u": 49}, until=30).events == 0
+
+
+def test_a_guard_that_touches_zero_at_a_knot_fires_once(simulate):
+    model = Model("touch", [x], {}, {"flow": {x: u}}, [Event("zero", "flow", u, 0)], inputs=[u])
+    result = simulate(model, {"x": 0, "u": sl.Signal(range(7), [1, 0, 1, 0, 1, 0, 1])}, until=5.7, record_events=3)
+    assert result.event_time.values.ravel().tolist() == [1, 3, 5]
 
 
 def test_two_tanks_level_in_finite_time_and_stay_so(simulate, flags):

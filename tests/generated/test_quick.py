@@ -13,10 +13,19 @@ def test_a_generated_model_has_its_exact_answer(seed):
     assert verdict.undecidable < FEW / 10
 
 
-# Each has a member that is hard in its own way. Its rounding fails a step only now and then (24); a guard's band was
-# measured far away (2213, 3132), at a root's edge (3093) or where the guard saturates (3249); it grazes (3143); a step
-# swings between its ends (4032); or a root rests at its edge (4210).
-RARE = {24: 5000, 2213: 17778, 3093: 5926, 3132: 300, 3143: 10000, 3249: 6667, 4032: 300, 4210: 300}
+# Seeds with a member that is hard in its own way, and how many members it takes to meet that one.
+RARE = {
+    24: 192000,  # rounding fails a step only now and then
+    360: 78238,  # an exact step ends far from its switch
+    780: 64000,  # Newton's method is slow beside a small disc
+    2213: 17778,  # a guard's band was measured far away
+    3093: 5926,  # a guard starts at a root's edge
+    3132: 300,  # a peg is shallower than the band at the start
+    3143: 10000,  # a graze
+    3249: 6667,  # a guard saturates
+    4032: 300,  # a step swings between its ends
+    4210: 300,  # a root rests at its edge
+}
 
 
 @pytest.mark.parametrize(("seed", "members"), RARE.items())

@@ -69,7 +69,7 @@ def _first_due(z: Lane, me: Member, notes: Notes, job: Job, index: int, alike: b
         if not is_quiet(z, me, notes, event, least) or event.slot == me.forced:
             # The domain ends at the guards, so it has the same leniency.
             inside |= hold_at_zero(z, me, notes, job, event) and z[plan.values + event.slot] < 0.0
-            allowed = z[whens + index] != 0.0
+            allowed = z[whens + index] != 0.0 or index == me.landing
             due, waits = is_due(z, me, notes, job, event, allowed)
             if due and plan.switches and _awaits_jump(z, me, job, event):
                 due, z[event.row + at.NEXT_SIDE] = False, -z[event.row + at.HEADING]

@@ -2,7 +2,7 @@
 
 from saltus.codegen.calculus import ROUNDING
 from saltus.kernel import state as at
-from saltus.kernel.job import NOISE_BANDS, STEP_TASK, TASKS_PER_MODE, Job
+from saltus.kernel.job import ARRIVE_TASK, NOISE_BANDS, STEP_TASK, TASKS_PER_MODE, Job
 from saltus.kernel.logic.jit import Lane, Member, logic
 
 
@@ -20,6 +20,12 @@ def window(z: Lane, time: float) -> float:
 @logic
 def task_of(mode: int, kind: int) -> int:
     return mode * TASKS_PER_MODE + kind
+
+
+@logic
+def arrive(z: Lane, me: Member, slot: int, shift: float, length: float, opening: bool) -> int:
+    me.arriving, me.opening, z[at.AIM], z[at.SHIFT], z[at.LENGTH] = 1, opening, slot, shift, length
+    return task_of(me.mode, ARRIVE_TASK)
 
 
 @logic

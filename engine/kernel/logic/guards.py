@@ -63,6 +63,14 @@ def leave_instant(z: Lane, me: Member, notes: Notes, job: Job) -> None:
         notes[plan.heights + slot] = height(z, job, slot)
 
 
+@rare
+def forget_passages(z: Lane, me: Member, job: Job) -> None:
+    """Before a kink or a knot: a guard that is passing zero has no side yet, so being turned back is no crossing."""
+    for slot in range(job.modes[me.mode].directed_count, job.modes[me.mode].guard_count):
+        if z[trace_row(job, slot) + at.NEARNESS] == at.AT_ZERO and z[trace_row(job, slot) + at.HEADING] != 0.0:
+            z[job.plan.sides + slot] = 0.0
+
+
 @logic
 def note_level(z: Lane, me: Member, notes: Notes, job: Job, event: Any) -> None:
     """Bands change with the mode and the state, and a guard that was at zero must not be lost through that alone."""

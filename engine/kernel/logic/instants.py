@@ -26,11 +26,13 @@ from saltus.kernel.logic.choice import OUTSIDE, choose_event
 from saltus.kernel.logic.common import given, reset_task, task_of, trace_row, window
 from saltus.kernel.logic.guards import (
     forget_guards,
+    forget_passages,
     is_pushing,
     leave_instant,
     mark_fired,
     note_crossing,
 )
+from saltus.kernel.logic.hops import end_probe
 from saltus.kernel.logic.inputs import hold_inputs, next_strobe, redraw, refill_budget
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.logic.members import finish, log_event, next_sample_time, note_outputs, record_crossing
@@ -57,7 +59,7 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     me.anchor_time, me.gap, me.ratio, me.zeno_time, me.skipped, me.strobes = 0.0, 0.0, 0.0, nan, 0.0, 0.0
     me.ending, me.shallowest, me.disturbed, me.unwatched, me.delays, me.retries = NONE, inf, 0, 0, 0, 0
     me.crawl_time, me.stall_time, me.fired_time, me.resuming, me.involved = -inf, nan, -inf, plan.resuming, 0
-    me.noisy = 0
+    me.noisy, me.probed, me.landing = 0, NONE, NONE
     for i in range(plan.shown):
         value = given(me, job, START_STATE + i)
         z[at.STATE + i], z[plan.blur + i], notes[plan.largest + i] = value, 0.0, abs(value)
@@ -100,6 +102,8 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     plan, arrived = job.plan, me.arriving != 0
     if me.resuming:
         return resume(z, me, notes, job)
+    if me.probed != NONE:
+        return end_probe(z, me, notes, job)
     if me.ending != NONE:
         return finish(z, me, notes, job, me.ending)
     if arrived:
@@ -126,7 +130,7 @@ def after_examining(z: Lane, me: Member, notes: Notes, job: Job) -> int:
         return task_of(me.mode, EXAMINE_TASK)
 
     chosen, undecided = choose_event(z, me, notes, job, arrived)
-    me.opening, me.skipped = 0, 0.0
+    me.opening, me.skipped, me.landing = 0, 0.0, NONE
     if chosen == OUTSIDE:
         return finish(z, me, notes, job, OUTSIDE_DOMAIN)
     return _close(z, me, notes, job, undecided) if chosen == NONE else _fire(z, me, notes, job, chosen)
@@ -203,6 +207,13 @@ def _accumulate(z: Lane, me: Member, notes: Notes, job: Job) -> int:
 
 
 @logic
+def _reopen(z: Lane, me: Member, job: Job) -> None:
+    me.opening = 1
+    if me.firings:
+        forget_passages(z, me, job)
+
+
+@logic
 def _close(z: Lane, me: Member, notes: Notes, job: Job, undecided: bool) -> int:
     """Nothing more fires here, unless the next step shows an `undecided` guard leaving zero the wrong way."""
     plan, time = job.plan, z[at.ORIGIN]
@@ -212,7 +223,7 @@ def _close(z: Lane, me: Member, notes: Notes, job: Job, undecided: bool) -> int:
     switch = crossed_switch(z, me, notes, job, False) if plan.switches else NONE
     leave_instant(z, me, notes, job)
     if switch != NONE:  # it may take a guard through zero
-        me.opening = 1
+        _reopen(z, me, job)
         return fire_switch(z, me, notes, job, switch)
     after, end = time + window(z, time), given(me, job, UNTIL)
     stopped, me.forced, me.entering, me.cursor = z[at.STOP] <= after, NONE, 0, NEVER
@@ -233,7 +244,7 @@ def _close(z: Lane, me: Member, notes: Notes, job: Job, undecided: bool) -> int:
         hold_inputs(z, me, notes, job, time)
         refill_budget(z, me, job, time)  # which is finite: noises do not stop here, and signals end
         if plan.sources:  # an input may have jumped, and taken a guard through zero
-            me.opening = 1
+            _reopen(z, me, job)
             return task_of(me.mode, EXAMINE_TASK)
 
     z[at.SIZE], z[at.LIMIT], me.failed_at = min(z[at.SIZE], 1.0), inf, nan

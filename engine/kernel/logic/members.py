@@ -66,7 +66,7 @@ def log_event(z: Lane, me: Member, job: Job, after: bool) -> None:
     entry = plan.log + (me.index * plan.log_length + me.events) * (LOG_STATE + 2 * plan.shown)
     heap[entry + LOG_TIME] = z[at.ORIGIN]
     heap[entry + LOG_NAME] = event.name
-    heap[entry + LOG_MODE] = event.target
+    heap[entry + LOG_MODE] = job.modes[event.target].shown
     for i in range(plan.shown):
         heap[entry + LOG_STATE + after * plan.shown + i] = z[at.STATE + i]
 

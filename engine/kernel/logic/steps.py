@@ -4,7 +4,6 @@ from math import inf
 
 from saltus.kernel import state as at
 from saltus.kernel.job import (
-    ARRIVE_TASK,
     DIVERGED,
     DONE,
     LEAST_BAND,
@@ -16,7 +15,7 @@ from saltus.kernel.job import (
     ZENO,
     Job,
 )
-from saltus.kernel.logic.common import is_armed, is_directed, now, task_of, trace_row, window
+from saltus.kernel.logic.common import arrive, is_armed, is_directed, now, task_of, trace_row, window
 from saltus.kernel.logic.failures import (
     CRAWL,
     is_crawling,
@@ -26,6 +25,7 @@ from saltus.kernel.logic.failures import (
     shorten,
     shortest_step,
 )
+from saltus.kernel.logic.hops import begin_probe, needs_probe
 from saltus.kernel.logic.inputs import pass_knot
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.logic.members import finish, record_crossing
@@ -43,7 +43,7 @@ def after_step(z: Lane, me: Member, notes: Notes, job: Job) -> int:
         return _judge(z, me, notes, job)
     slot = int(z[at.AIM])
     z[at.ATTENTION], z[trace_row(job, slot) + at.NEXT_SIDE], me.delays = 0.0, z[job.plan.sides + slot], 0
-    return _arrive(z, me, slot, z[at.SHIFT], z[at.LENGTH], True)
+    return arrive(z, me, slot, z[at.SHIFT], z[at.LENGTH], True)
 
 
 @rare
@@ -71,6 +71,8 @@ def _judge(z: Lane, me: Member, notes: Notes, job: Job) -> int:
             return task_of(me.mode, STEP_TASK)
         if not at_floor and must_let_time_pass(z, me, job, first):
             return shorten(z, me, notes, job, False)
+        if needs_probe(z, me, notes, job, first):
+            return begin_probe(z, me, notes, job, first)
         return _fire_now(z, me, first)
 
     if z[at.PENDING]:  # the instant behind us is over: no guard left zero so as to fire
@@ -80,12 +82,12 @@ def _judge(z: Lane, me: Member, notes: Notes, job: Job) -> int:
     z[at.ATTENTION], end = 0.0, z[at.ORIGIN] + z[at.NEXT_ELAPSED] * z[at.STEP]
     if earliest < NOWHERE and end + (earliest - 1.0) * duration <= z[at.STOP] + window(z, end):
         me.delays = 0
-        return _arrive(z, me, first, (earliest - 1.0) * duration, duration * z[at.ROOM], True)
+        return arrive(z, me, first, (earliest - 1.0) * duration, duration * z[at.ROOM], True)
     # At most samples of a signal nothing jumps, and stepping simply goes on.
     if z[at.STOPS] == 0.0 or (job.plan.sources and pass_knot(z, me, notes, job)):
         return task_of(me.mode, STEP_TASK)
     me.delays = 0
-    return _arrive(z, me, NONE, 0.0, 0.0, True)
+    return arrive(z, me, NONE, 0.0, 0.0, True)
 
 
 @logic
@@ -149,13 +151,7 @@ def _error_of_part(z: Lane, job: Job, share: float) -> float:
 @logic
 def _fire_now(z: Lane, me: Member, slot: int) -> int:
     """A guard crosses at the step's very start. If no step has been taken since the last instant, that goes on."""
-    return _arrive(z, me, slot, 0.0, 0.0, z[at.ELAPSED] > 0.0)
-
-
-@logic
-def _arrive(z: Lane, me: Member, slot: int, shift: float, length: float, opening: bool) -> int:
-    me.arriving, me.opening, z[at.AIM], z[at.SHIFT], z[at.LENGTH] = 1, opening, slot, shift, length
-    return task_of(me.mode, ARRIVE_TASK)
+    return arrive(z, me, slot, 0.0, 0.0, z[at.ELAPSED] > 0.0)
 
 
 @rare

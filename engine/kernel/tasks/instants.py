@@ -29,11 +29,12 @@ class Examiner:
         self.slots = range(self.code.GUARDS)
 
     def arrive(self, z: Any) -> None:
-        """Cover the last short way to an event by Heun's method, restart the grid there, and examine the guards."""
-        point, stage = self.flow.new_point(z), scratch(z, self.flow.width)
-        over_lanes(self._euler, z, point)
-        self.flow.evaluate(z, point, stage, sampled=False)
-        over_lanes(self._heun, z, stage)
+        """Cover the last short way to an event by Kutta's method of order 3, restart the grid there, and examine."""
+        point, stages = self.flow.new_point(z), scratch(z, 2 * self.flow.width)
+        for place, phase in enumerate((self._halfway, self._whole_way)):
+            over_lanes(phase, z, stages, point)
+            self.flow.evaluate(z, point, stages[place * self.flow.width :], sampled=False)
+        over_lanes(self._shift, z, stages)
         self._inspect(z, self.code.inspect_guards)
         over_lanes(self._polish, z)
         over_lanes(self._place_guards, z)
@@ -54,15 +55,22 @@ class Examiner:
     def _trace(self, z: Any, slot: int) -> Any:
         return z[self.rows.traces + slot * at.TRACE_ROWS :]
 
-    def _euler(self, z: Any, point: Any) -> None:
-        for k, i in enumerate(self.moving):
-            point[k] = fma(z[self.rows.rates + i], z[at.SHIFT], z[at.STATE + i])
-        point[len(self.moving)] = fma(z[at.ELAPSED], z[at.STEP], z[at.SHIFT]) + z[at.ORIGIN]
+    def _halfway(self, z: Any, stages: Any, point: Any) -> None:
+        self._advance(z, [z[self.rows.rates + i] for i in self.moving], 0.5 * z[at.SHIFT], point)
 
-    def _heun(self, z: Any, stage: Any) -> None:
-        shift = z[at.SHIFT]
+    def _whole_way(self, z: Any, stages: Any, point: Any) -> None:
+        rates = [fma(stages[k], 2.0, -z[self.rows.rates + i]) for k, i in enumerate(self.moving)]
+        self._advance(z, rates, z[at.SHIFT], point)
+
+    def _advance(self, z: Any, rates: list[Value], time: Value, point: Any) -> None:
         for k, i in enumerate(self.moving):
-            change = (z[self.rows.rates + i] + stage[k]) * (0.5 * shift)
+            point[k] = fma(rates[k], time, z[at.STATE + i])
+        point[len(self.moving)] = fma(z[at.ELAPSED], z[at.STEP], time) + z[at.ORIGIN]
+
+    def _shift(self, z: Any, stages: Any) -> None:
+        shift, stage = z[at.SHIFT], stages[self.flow.width :]
+        for k, i in enumerate(self.moving):
+            change = fma(stages[k], 4.0, z[self.rows.rates + i] + stage[k]) * (shift / 6.0)
             z[at.STATE + i] += where(shift == 0.0, 0.0, change)
             blur = z[self.rows.blur + i]  # which a state has left behind once it has moved well beyond it
             z[self.rows.blur + i] = where(
@@ -141,7 +149,7 @@ class Examiner:
             # A guard in the steps' band stays at zero, as does one just outside it that is the aim or lies past zero.
             size, band = abs(value := z[self.rows.values + slot]), z[self.rows.bands + slot]
             taken = (z[self.rows.sides + slot] * value <= 0.0) | (z[at.AIM] == float(slot))
-            kept = where(size <= where(taken, SAFETY * band, band), size + size, 0.0)
+            kept = where((size <= where(taken, SAFETY * band, band)) & (z[at.SHIFT] == 0.0), size + size, 0.0)
             trace[at.RESTING_BAND] = maximum(kept, fma(abs(trace[at.RATE]), time, trace[at.RESTING_BAND]))
 
     def _place_guards(self, z: Any) -> None:

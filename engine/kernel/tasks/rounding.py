@@ -13,7 +13,7 @@ from saltus.codegen.lanes import Value, fma, maximum, minimum, where
 from saltus.codegen.primitives import POLE
 from saltus.codegen.tracing import if_any, over_lanes, scratch
 from saltus.kernel import state as at
-from saltus.kernel.job import DURATION, LEAST_BAND, SAFETY, START
+from saltus.kernel.job import DURATION, LEAST_BAND, NOISE_BANDS, SAFETY, START
 from saltus.kernel.tasks.flow import Flow
 
 # The rounding of an acceleration reaches a velocity in one round, a position in the second, and its guard in the third.
@@ -22,6 +22,8 @@ ROUNDS = 3
 FAINT = 2.0**-20
 # A band shrinks only once this share of the run so far has passed since the last instant, and so never within a hop.
 SETTLING = 2.0**-20
+# Noise is remembered up to this many times the present rounding. A wider band came from a passing steepness.
+LASTING = 2.0**10
 # Within this many times its rounding of a pole, an argument says nothing about the formulas that divide by it.
 POLE_WIDTH = 2.0**10
 
@@ -90,7 +92,7 @@ class Rounding:
                 over_lanes(self._propagate, z, clock, noise)
             settled = z[at.ELAPSED] * z[at.STEP] >= SETTLING * (clock[START] - z[at.START_TIME])
             for slot in range(self.flow.code.GUARDS):
-                band = self._band(z[slot:], self.of(noise, self.flow.first_guard + slot))
+                band = self._band(z[slot:], self.of(noise, self.flow.first_guard + slot), z[at.CAREFUL] == at.NOISY)
                 band = where(settled, band, maximum(band, z[self.rows.bands + slot]))
                 z[self.rows.bands + slot] = where(careful, band, z[self.rows.bands + slot])
             for k, kind in enumerate(self.flow.code.KINDS):
@@ -115,9 +117,14 @@ class Rounding:
         for place, value in enumerate(sizes):
             out[place] = value
 
-    def _band(self, own: Any, rounding: Value) -> Value:
-        """A guard that rests just past zero stays in its band, as long as it drifts no faster than rounding."""
+    def _band(self, own: Any, rounding: Value, noisy: Value) -> Value:
+        """A guard that rests just past zero stays in its band, as long as it drifts no faster than rounding.
+
+        Among `noisy` states, one near zero keeps its band: what longer steps have let in outlasts them.
+        """
         value, band = own[self.rows.values], own[self.rows.bands]
         kept = minimum(maximum(2.0 * abs(value), fma(rounding, 0.125, abs(value))), fma(rounding, 0.125, band))
         past = (own[self.rows.sides] * where(value > 0.0, 1.0, -1.0) <= 0.0) & (abs(value) <= SAFETY * band)
-        return maximum(where(past, kept, 0.0), rounding) + LEAST_BAND
+        lasting = minimum(fma(rounding, 0.125, band), LASTING * rounding)
+        lasting = where(noisy & (abs(value) <= NOISE_BANDS * band), lasting, 0.0)
+        return maximum(where(past, kept, 0.0), lasting, rounding) + LEAST_BAND

@@ -89,7 +89,7 @@ class Watcher:
         return work[self._time], work[1:], parameters, work[self._hoisted :]
 
     def _formulas(self, z: Any, work: Any, out: Any, own_pieces: bool = False) -> None:
-        for place, value in enumerate(self.code.outputs(*self._arguments(z, work, own_pieces))):
+        for place, value in enumerate(self.code.outputs(*self._arguments(z, work, own_pieces), z[self.rows.blur :])):
             out[place] = value
 
     def _read(self, z: Any, work: Any, out: Any) -> None:
