@@ -106,7 +106,9 @@ RISEN_AT, CROSSED_AT, LONGEST, LARGEST, STOOD_AT, SWITCH_NOTES = range(6)
 SCHEMA += [
     Field("state", float, CARRIED, "the model's states, and then those that the kernel adds", "states"),
     Field("rates", float, CARRIED, "the rates of the model's own", "shown"),
-    Field("blur", float, CARRIED, "how far off each of those may be, as the time of an instant is rounded", "shown"),
+    Field(
+        "blur", float, CARRIED, "how far off each of those may be, by noise or as an instant's time is rounded", "shown"
+    ),
     # A state that starts from rest has instead, as a negative number, a share of the motion that lies ahead of it.
     Field(
         "swings", float, CARRIED, "the most that each of the model's own has moved in a step since an event", "shown"

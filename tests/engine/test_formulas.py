@@ -174,10 +174,12 @@ def test_a_net_that_stops_only_what_is_fast_lets_it_sink_through(simulate):
     assert_allclose([result.y.item(), result.events.item()], [-4, 1])
 
 
-def test_a_critically_damped_system_never_overshoots(simulate):
-    overshoot = Event("overshoot", "flow", x - 1, 1, terminal=True)
-    model = Model("servo", [x, v], {u: 1}, {"flow": {x: v, v: u * u * (1 - x) - 2 * u * v}}, [overshoot])
-    assert simulate(model, {"x": 0, "v": 0, "u": 49}, until=30).events == 0
+@pytest.mark.parametrize(("guard", "damping"), [(1 - x, 1), (v, 1.05)])
+def test_a_servo_that_has_settled_to_rounding_never_overshoots(simulate, device, guard, damping):
+    overshoot = Event("overshoot", "flow", guard, -1, terminal=True)
+    model = Model("servo", [x, v], {u: 1}, {"flow": {x: v, v: u * u * (1 - x) - 2 * damping * u * v}}, [overshoot])
+    rates, until = (np.linspace(1, 50, 1000), 100) if device == "cpu" else (49, 5)
+    assert not simulate(model, {"x": 0, "v": 0, "u": rates}, until=until).events.any()
 
 
 def test_a_guard_that_touches_zero_at_a_knot_fires_once(simulate):

@@ -16,8 +16,8 @@ def test_a_generated_model_has_its_exact_answer(seed):
 # Seeds with a member that is hard in its own way, and how many members it takes to meet that one.
 RARE = {
     24: 192000,  # rounding fails a step only now and then
-    360: 78238,  # an exact step ends far from its switch
     780: 64000,  # Newton's method is slow beside a small disc
+    948: 159911,  # an exact step ends far from a breakaway
     2213: 17778,  # a guard's band was measured far away
     3093: 5926,  # a guard starts at a root's edge
     3132: 300,  # a peg is shallower than the band at the start

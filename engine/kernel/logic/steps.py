@@ -85,6 +85,7 @@ def _judge(z: Lane, me: Member, notes: Notes, job: Job) -> int:
         return arrive(z, me, first, (earliest - 1.0) * duration, duration * z[at.ROOM], True)
     # At most samples of a signal nothing jumps, and stepping simply goes on.
     if z[at.STOPS] == 0.0 or (job.plan.sources and pass_knot(z, me, notes, job)):
+        _forget_steep_bands(z, me, notes, job)
         return task_of(me.mode, STEP_TASK)
     me.delays = 0
     return arrive(z, me, NONE, 0.0, 0.0, True)
@@ -124,9 +125,6 @@ def _scan_guard(z: Lane, me: Member, notes: Notes, job: Job, slot: int, duration
         return UNSURE if away or may_hop(z, job, slot, side, rate * duration, inf if run_up else band) else share
     if 0.0 < share < NOWHERE and max(abs(value), abs(end)) <= NOISE_BANDS * band and not at_floor:
         return share if _is_foreseen(z, notes, job, slot, side, band, fresh) else UNSURE
-    if share == NOWHERE and 0.0 < notes[plan.heights + slot] < -SAFETY * side * end:
-        # A guard that saturates can have a band as large as itself where it is steep, and must not keep that.
-        z[plan.bands + slot], z[at.CAREFUL] = LEAST_BAND, max(z[at.CAREFUL], 1.0)
     return share
 
 
@@ -138,6 +136,15 @@ def _is_foreseen(z: Lane, notes: Notes, job: Job, slot: int, side: float, band: 
     hops = band < rise and (fresh or rise < NOISE_BANDS * NOISE_BANDS * band)
     straight = abs(rise + fall) < 0.25 * fall if fresh else falls_steadily(z, job, slot, band)
     return bool(hops or straight)
+
+
+@logic
+def _forget_steep_bands(z: Lane, me: Member, notes: Notes, job: Job) -> None:
+    """A guard that saturates can have a band as large as itself where it is steep, and must not keep that past zero."""
+    for slot in range(job.modes[me.mode].guard_count):
+        row = trace_row(job, slot)
+        if 0.0 < notes[job.plan.heights + slot] < -SAFETY * z[row + at.NEXT_SIDE] * z[row + at.END]:
+            z[job.plan.bands + slot], z[at.CAREFUL] = LEAST_BAND, max(z[at.CAREFUL], 1.0)
 
 
 @logic

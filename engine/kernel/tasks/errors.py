@@ -7,7 +7,7 @@ from saltus.codegen.calculus import TINY
 from saltus.codegen.lanes import Value, floor, fma, maximum, minimum, where
 from saltus.codegen.tracing import if_any, over_lanes, scratch
 from saltus.kernel import state as at
-from saltus.kernel.job import AT_REST, DURATION
+from saltus.kernel.job import AT_REST, DURATION, SAFETY
 from saltus.kernel.tasks.flow import INTERLEAVE
 from saltus.kernel.tasks.rounding import Rounding
 
@@ -15,6 +15,8 @@ from saltus.kernel.tasks.rounding import Rounding
 LAST_PLACE = 2.0**-52
 # A state whose error estimates are below this share of its motion is at least roughly right.
 RESOLVED = 0.25
+# One whose estimates are jagged, and above this share of its peak rate, moves mostly by noise.
+MOSTLY_NOISE = 0.02
 # The highest power of time that is taken for a start from rest.
 HIGHEST_POWER = 13.0
 
@@ -81,6 +83,7 @@ class ErrorEstimator:
             self._conclude(z)
 
         if_any(lanes, work)
+        self.rounding.widen_bands(z, clock, noise)
 
     def _nothing(self) -> list[Value]:
         return [0.0] * len(self.method.estimates([0.0] * len(self.method.stages)))
@@ -120,6 +123,12 @@ class ErrorEstimator:
         # Where rounding alone would have failed a step, it will again, now and then, for as long as the mode lasts.
         noisy = lanes & (z[at.ERROR] > 1.0) & (error < self.easy)
         noise[Rounding.CAREFUL] = where(noisy, at.NOISY, noise[Rounding.CAREFUL])
+        # A long step magnifies noise, and the shorter ones after it would follow that as if it were motion.
+        for k, i in enumerate(flow.moving):
+            total, blur = sum(errors[k]), z[self.rows.blur + i]
+            blurs = lanes & (error <= 1.0) & (noise[Rounding.CAREFUL] == at.NOISY) & (total > MOSTLY_NOISE * peaks[k])
+            blurs &= self.method.is_rough(_added(self._nothing(), errors[k], 1.0 / total))
+            z[self.rows.blur + i] = where(blurs, maximum(SAFETY * total * length, blur), blur)
         z[at.ERROR] = where(lanes, error, z[at.ERROR])
         z[at.MOVING_ERROR] = where(lanes, self.method.error(moving) + poison, z[at.MOVING_ERROR])
 

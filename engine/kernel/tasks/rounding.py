@@ -76,6 +76,23 @@ class Rounding:
             ]
         return errors
 
+    def widen_bands(self, z: Any, clock: Any, noise: Any) -> None:
+        """Among noisy states, a guard is at zero as far as their blur could take it."""
+        noisy = noise[self.CAREFUL] == at.NOISY
+
+        def work() -> None:
+            layout = self.flow.layout
+            of_states, found = scratch(z, layout.states), scratch(z, self._states)
+            for i in range(layout.states):
+                of_states[i] = z[self.rows.blur + i] * (1.0 / ROUNDING) if i < layout.shown else 0.0
+            over_lanes(self._store_sizes, z, z[at.STATE :], clock[START:], of_states, found)
+            for slot in range(self.flow.code.GUARDS):
+                size, band = found[self.flow.first_guard + slot], z[self.rows.bands + slot]
+                z[self.rows.bands + slot] = where(noisy & (size < inf), maximum(ROUNDING * size, band), band)
+
+        if self.flow.code.GUARDS:
+            if_any(noisy, work)
+
     def stay_careful(self, z: Any, noise: Any) -> None:
         """The bands of a step that is tried again were measured over too long a time."""
         stays = (z[at.ATTENTION] != 0.0) | (noise[self.CAREFUL] == at.NOISY)
