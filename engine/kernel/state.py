@@ -175,6 +175,7 @@ SCHEMA += [
     Field("anchor", int, PRIVATE, "the event whose firings are followed, or NONE"),
     Field("anchor_time", float, PRIVATE, "when it last fired"),
     Field("seen", int, PRIVATE, "how often it has fired"),
+    Field("remembered", int, PRIVATE, "how many of those firings in a row have left their `history`"),
     Field("since", int, PRIVATE, "the firings since then"),
     Field("cycle", int, PRIVATE, "the firings in its last interval"),
     Field("patience", int, PRIVATE, "how many may come before another event becomes the anchor"),

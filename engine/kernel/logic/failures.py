@@ -52,8 +52,7 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
         _expect_motion(z, job)
     if me.failures > 2:
         z[at.CAREFUL] = max(z[at.CAREFUL], 1.0)
-    # A halving divides the error by 2 to the order, so a larger error takes two. Beyond that the law no longer holds.
-    halvings = max(2 if z[at.ERROR] > 2 << plan.order else 1, 2 * me.run_up, min(me.failures - PATIENCE, DEEPEST_CUT))
+    halvings = max(_halvings_for(z[at.ERROR], plan.order), 2 * me.run_up, min(me.failures - PATIENCE, DEEPEST_CUT))
     length = z[at.NEXT_ELAPSED] - z[at.ELAPSED]
     longest = min(max(length / (1 << (halvings - 1)), shortest_step(z) / z[at.STEP]), length)
     z[at.LIMIT] = inf
@@ -61,6 +60,15 @@ def shorten(z: Lane, me: Member, notes: Notes, job: Job, only_error: bool) -> in
     while z[at.SIZE] >= longest:
         z[at.SIZE] *= 0.5
     return task_of(me.mode, STEP_TASK)
+
+
+@logic
+def _halvings_for(error: float, order: int) -> int:
+    """A halving divides the error by 2 to the order, or by about a quarter of that in a step that is far too long."""
+    if not error > 2 << order:
+        return 1
+    gain = float(1 << (order - 2))
+    return 2 + (error > gain * gain) + (error > gain * gain * gain)
 
 
 @logic

@@ -59,7 +59,7 @@ def begin(z: Lane, me: Member, notes: Notes, job: Job, index: int) -> int:
     me.anchor_time, me.gap, me.ratio, me.zeno_time, me.skipped, me.strobes = 0.0, 0.0, 0.0, nan, 0.0, 0.0
     me.ending, me.shallowest, me.disturbed, me.unwatched, me.delays, me.retries = NONE, inf, 0, 0, 0, 0
     me.crawl_time, me.stall_time, me.fired_time, me.resuming, me.involved = -inf, nan, -inf, plan.resuming, 0
-    me.noisy, me.probed, me.landing = 0, NONE, NONE
+    me.noisy, me.probed, me.landing, me.remembered = 0, NONE, NONE, 0
     for i in range(plan.shown):
         value = given(me, job, START_STATE + i)
         z[at.STATE + i], z[plan.blur + i], notes[plan.largest + i] = value, 0.0, abs(value)

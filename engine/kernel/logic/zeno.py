@@ -9,7 +9,7 @@ from math import inf, sqrt
 
 from saltus.codegen.calculus import ROUNDING
 from saltus.kernel import state as at
-from saltus.kernel.job import Job
+from saltus.kernel.job import SAFETY, Job
 from saltus.kernel.logic.common import trace_row, window
 from saltus.kernel.logic.jit import Lane, Member, Notes, logic, rare
 from saltus.kernel.logic.switches import unsettle
@@ -33,7 +33,7 @@ def note_firing(z: Lane, me: Member, notes: Notes, job: Job, fired: int) -> None
     plan = job.plan
     interval, me.fired_time, me.clearance = z[at.ORIGIN] - me.fired_time, z[at.ORIGIN], inf
     me.shallowest = min(me.shallowest, abs(me.rate) * interval / me.band if interval > 0.0 else inf)
-    if me.event == me.anchor and me.seen >= 2 and me.ratio < 1.0:
+    if me.event == me.anchor and me.seen >= 2 and me.remembered and me.ratio < 1.0:
         for slot in range(job.modes[me.mode].guard_count):
             row = trace_row(job, slot)
             distance, rate = abs(z[plan.values + slot]) - RESOLVABLE * z[row + at.BAND], z[row + at.RATE]
@@ -54,7 +54,7 @@ def time_to_accumulation(z: Lane, me: Member, notes: Notes, job: Job) -> float:
             return NOT_YET
         # As in Brent's search for a cycle, an anchor that never came back doubles the wait for the next.
         me.patience = min(2 * me.patience, 256) if me.seen == 1 else me.patience
-        me.anchor, me.seen = me.event, 0
+        me.anchor, me.seen, me.remembered = me.event, 0, 0
     else:
         me.patience = 2 * me.since
 
@@ -75,6 +75,10 @@ def time_to_accumulation(z: Lane, me: Member, notes: Notes, job: Job) -> float:
     me.since, me.seen, me.anchor_time, me.gap, me.ratio, me.shallowest = 0, me.seen + 1, time, gap, ratio, inf
     shrinking, me.depth = abs(me.rate) * gap / me.depth, abs(me.rate) * gap
     me.deepest = max(me.deepest if ratio < 1.0 else 0.0, me.depth) if me.seen > 1 else 0.0
+    if me.seen > 2 and _is_distant(z, me, shrinking):
+        me.remembered = 0
+        return NOT_YET
+    steady, me.remembered = steady and me.remembered >= 2, me.remembered + 1
     left = _skip(z, me, notes, job, drift, shallowest, shrinking) if steady else NOT_YET
     if left != NOT_YET:
         return left
@@ -82,6 +86,14 @@ def time_to_accumulation(z: Lane, me: Member, notes: Notes, job: Job) -> float:
         notes[last + job.plan.shown + i], notes[last + i] = notes[last + i], z[at.STATE + i]
         notes[last + 2 * job.plan.shown + i] = z[job.plan.rates + i]
     return NOT_YET
+
+
+@logic
+def _is_distant(z: Lane, me: Member, shrinking: float) -> bool:
+    """Whether three more firings like this one would still be far from any skip, so that no states need be kept."""
+    ratio, share = min(me.ratio, 1.0), min(shrinking, 1.0)
+    long = me.gap * ratio * ratio * ratio > SAFETY * LONGEST_SKIP * z[at.STEP]
+    return bool(long and me.depth * share * share * share > SAFETY * RESOLVABLE * me.band)
 
 
 @logic
