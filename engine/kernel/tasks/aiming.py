@@ -85,11 +85,8 @@ class Aimer:
         """Within reach of the step's end, arrive. Before it, try again. After it, end the next step there."""
         (zero, b), (back, correction, height) = _read(first), (found[k] for k in range(3))
         error, length = z[at.ERROR], z[at.NEXT_ELAPSED] - z[at.ELAPSED]
-        exists, gain, clear = (
-            (back * zero.way >= 0.0) & (zero.way != 0.0) & (back * zero.way < 1.0),
-            1.0,
-            SAFETY * zero.band,
-        )
+        exists = (zero.way != 0.0) & (back * zero.way >= 0.0) & (back * zero.way < 1.0)
+        gain, clear = 1.0, SAFETY * zero.band
         for multiple in GAINS:
             gain = where(error < multiple**-self.order, multiple, gain)
         reach = maximum(minimum(z[at.REACH] * minimum(z[at.SIZE] / length, gain), LONGEST_REACH), z[at.REACH])
@@ -101,9 +98,8 @@ class Aimer:
         goal = fma(share, length, z[at.ELAPSED])
         clock = abs(z[at.ORIGIN]) / z[at.STEP] + goal
         timely = share * length > SHORTEST * SHORTEST * clock
-        again = (
-            exists & (back > reach) & (abs(correction) < SETTLED * share) & (error * _power(share, self.order) < 1.0)
-        )
+        again = exists & (back > reach) & (abs(correction) < SETTLED * share)
+        again &= error * _power(share, self.order) < 1.0
         # The logic must see a pending crossing, a spent budget, and whatever comes near to rounding.
         again &= (z[at.PENDING] == 0.0) & (z[at.BUDGET] >= 0.0) & (share > SHORTEST)
         again &= (where(b[5] < 0.0, height, -height) > clear) & timely & (back * length > ROUNDING * clock)
@@ -113,7 +109,8 @@ class Aimer:
         plain = near & timely & (z[at.ATTENTION] == zero.verdict) & _comes_straight_down(zero, b, back)
         plain &= fma(goal, z[at.STEP], z[at.ORIGIN]) < z[at.STOP]
         duration = length * z[at.STEP]
-        z[at.AIM], z[at.SHIFT], z[at.LENGTH] = where(near, zero.slot, NONE), -back * duration, duration * room
+        z[at.AIM], z[at.SHIFT] = where(near, zero.slot, NONE), where(plain, -back * duration, z[at.SHIFT])
+        z[at.LENGTH] = where(plain, duration * room, z[at.LENGTH])
         z[at.ATTENTION] = where(plain, at.ARRIVES, z[at.ATTENTION] + where(again, -inf, where(near, 1.0, 0.0)))
 
 
