@@ -17,6 +17,7 @@ def test_a_generated_model_has_its_exact_answer(seed):
 RARE = {
     24: 192000,  # rounding fails a step only now and then
     780: 64000,  # Newton's method is slow beside a small disc
+    823: 116078,  # a long step ends at the bottom of a narrow dip
     948: 159911,  # an exact step ends far from a breakaway
     2213: 17778,  # a guard's band was measured far away
     3093: 5926,  # a guard starts at a root's edge

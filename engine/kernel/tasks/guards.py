@@ -4,7 +4,7 @@ from functools import partial
 from math import inf, nan
 from typing import Any
 
-from saltus.codegen.lanes import Value, dots, fma, maximum, minimum, where
+from saltus.codegen.lanes import Value, dots, fma, maximum, minimum, sqrt, where
 from saltus.codegen.tracing import if_any, over_lanes, scratch
 from saltus.kernel import state as at
 from saltus.kernel.job import NOISE_BANDS, REMEASURE, SAFETY
@@ -73,8 +73,9 @@ class GuardTracer:
 
             # An arrival must stay well short of a turn that lies just beyond its zero.
             slope, bend = slope_and_bend_at_end(b)
-            dips = (slope * slope > abs(b[5] * bend)) & (far ^ True)
-            z[at.ROOM] = where(dips, minimum(maximum(abs(slope / bend), LEAST_ROOM), z[at.ROOM]), z[at.ROOM])
+            square = fma(slope, slope, where(side * b[5] < 0.0, maximum(-4.0 * b[5] * bend, 0.0), 0.0))  # at the zero
+            dips, room = (square > abs(b[5] * bend)) & (far ^ True), sqrt(square) / abs(bend)
+            z[at.ROOM] = where(dips, minimum(maximum(room, LEAST_ROOM), z[at.ROOM]), z[at.ROOM])
 
             (ahead,) = dots([(AT_TWO, b)])
             # An end within its error of zero counts too, if the guard comes there from well outside that.
