@@ -63,8 +63,8 @@ class Tuner:
             trial = self.attempt(ladder.pop(0), {})
             if trial.accurate:
                 yield trial
-            else:  # a wrong outcome is an infinite error, which says little about the tolerance needed: skip a decade
-                skip = 0.1 if math.isinf(trial.error) else SAFE_MISS * TARGET_ERROR / trial.error
+            else:  # a large error says little about the tolerance needed, so at most a decade is skipped
+                skip = max(0.1, SAFE_MISS * TARGET_ERROR / trial.error)
                 ladder = [tolerance for tolerance in ladder if tolerance <= skip * trial.tolerance]
 
     def search(self, trials: Iterable[Trial], patience: int) -> list[Trial]:

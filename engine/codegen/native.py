@@ -133,7 +133,8 @@ def _machine(compact: bool = False) -> llvm.TargetMachine:
     target = llvm.Target.from_triple(llvm.get_process_triple())
     relocation, model = "static" if target.name.startswith("x86") else "default", "jitdefault"
     if compact and "+avx" in features and sys.platform == "linux":
-        relocation, model = "pic", "small"
+        # Phases call each other too often to clear the registers' upper halves each time. Their task does it once.
+        relocation, model, features = "pic", "small", f"{features},-vzeroupper"
     return target.create_target_machine(name, features, opt=2, reloc=relocation, codemodel=model, jit=True)
 
 

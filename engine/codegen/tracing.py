@@ -40,6 +40,9 @@ class Target:
         """A function of a pack's address, named after the task."""
         function, builder = self.function(task.__name__, 1)
         task(Rows(self, Tracer(builder, 1), function.args[0]))
+        if self.register > 2:  # with AVX, as older code is slow until the registers' upper halves are cleared
+            name, kind = "llvm.x86.avx.vzeroupper", ir.FunctionType(ir.VoidType(), [])
+            builder.call(self.module.globals.get(name) or ir.Function(self.module, kind, name), [])
         builder.ret_void()
         return function
 

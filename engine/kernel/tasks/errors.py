@@ -5,7 +5,7 @@ from typing import Any
 
 from saltus.codegen.calculus import TINY
 from saltus.codegen.lanes import Value, floor, fma, maximum, minimum, where
-from saltus.codegen.tracing import if_any, over_lanes, scratch
+from saltus.codegen.tracing import WHOLE_PACK, if_any, over_lanes, scratch
 from saltus.kernel import state as at
 from saltus.kernel.job import AT_REST, DURATION, SAFETY
 from saltus.kernel.tasks.flow import INTERLEAVE
@@ -34,7 +34,7 @@ class ErrorEstimator:
         for k, i in enumerate(self.flow.moving):
             over_lanes(self._add_state, z, z[i:], clock, stages[k:], point[k:], sums, registers=INTERLEAVE)
         over_lanes(self._judge, z, noise, sums)
-        over_lanes(self._reconsider, z, clock, stages, point, noise)
+        over_lanes(self._reconsider_if_careful, z, clock, stages, point, noise, registers=WHOLE_PACK)
 
     def _clear(self, z: Any, sums: Any) -> None:
         for place in range(len(self._nothing())):
@@ -74,6 +74,9 @@ class ErrorEstimator:
         pairs = z[at.NEXT_ELAPSED] / (size + size)
         z[at.NEXT_SIZE] = where((error < self.easy) & (size < 1.0) & (pairs == floor(pairs)), size + size, size)
         z[at.ATTENTION] = where((error <= 1.0) & (z[at.BUDGET] >= 0.0), z[at.STOPS] + z[at.PENDING] + z[at.POLE], 1.0)
+
+    def _reconsider_if_careful(self, z: Any, clock: Any, stages: Any, point: Any, noise: Any) -> None:
+        if_any(noise[Rounding.CAREFUL] > 0.0, lambda: over_lanes(self._reconsider, z, clock, stages, point, noise))
 
     def _reconsider(self, z: Any, clock: Any, stages: Any, point: Any, noise: Any) -> None:
         lanes = (noise[Rounding.CAREFUL] > 0.0) & self._is_wanting(z)
