@@ -142,6 +142,12 @@ class Sizes:
                 self._found[node], self._paths[node] = self._size(node), 1 if operation in _LOGIC else paths
         return [self._found[node] for node in results]
 
+    def rounding(self, node: int) -> int:
+        """How far off a node may be, or zero where its size is not finite."""
+        graph = self.graph
+        blur = graph.multiply(graph.constant(ROUNDING), *self([node]))
+        return graph.apply("where", graph.apply("<", blur, graph.constant(math.inf)), blur, graph.zero)
+
     def _trial_errors(self, result: int) -> list[int]:
         """Each node adds its own rounding in another direction of a plane, so that hardly ever do both vanish."""
         graph, trials = self.graph, self._trials
@@ -200,9 +206,7 @@ def without_noise(graph: Graph, results: Sequence[int], sizes: Sizes) -> list[in
         found[node] = graph.apply(operation, *inner) if inner != list(inputs) else node
         if graph.static[node] or operation not in ("floor", *_COMPARISONS):
             continue
-        (size,) = sizes([inputs[0] if operation == "floor" else graph.add(inputs[0], graph.negate(inputs[1]))])
-        blur = graph.multiply(graph.constant(ROUNDING), size)
-        blur = graph.apply("where", graph.apply("<", blur, graph.constant(math.inf)), blur, graph.zero)
+        blur = sizes.rounding(inputs[0] if operation == "floor" else graph.add(inputs[0], graph.negate(inputs[1])))
         if operation == "floor":
             found[node] = graph.apply("floor", graph.add(inner[0], blur))
             continue

@@ -1,12 +1,11 @@
 """From SymPy expressions to a graph of operations."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 
 import sympy as sp
 
-from saltus.codegen.calculus import ROUNDING, Sizes
+from saltus.codegen.calculus import Sizes
 from saltus.codegen.graph import Graph
 from saltus.description.expressions import nodes, symbols_in
 from saltus.errors import SaltusError
@@ -66,8 +65,7 @@ class Lowering:
             low, high = map(self._number, (part.lts, part.gts) if sided else part.args)
             if graph.static[excess := graph.add(low, graph.negate(high))] and not lenient:
                 return self._truth(part)
-            blur = graph.multiply(graph.constant(ROUNDING), *sizes([excess]))
-            blur = graph.apply("where", graph.apply("<", blur, graph.constant(math.inf)), blur, graph.zero)
+            blur = sizes.rounding(excess)
             if isinstance(part, sp.Ne):
                 return graph.apply("<", blur, graph.magnitude(excess))
             if lenient or "=" in part.rel_op:

@@ -46,9 +46,8 @@ class ErrorEstimator:
         """`own`, `stages` and `point` have one state's entries in first place."""
         estimates, rates = self.method.estimates(self.flow.across(stages, 0)), self.flow.across(stages, 0)
         end, squares = point[0], [sums[place] for place in range(len(estimates))]
-        weight = fma(
-            end + rates[-1], 0.0, self._weight(z, own, clock, end, rates)
-        )  # which carries a NaN or an infinity
+        # The product with zero carries a NaN or an infinity into the error.
+        weight = fma(end + rates[-1], 0.0, self._weight(z, own, clock, end, rates))
         for place, square in enumerate(_added(squares, estimates, weight)):
             sums[place] = square
         own[self.rows.next_state], own[self.rows.next_rates] = end, rates[-1]
@@ -57,10 +56,8 @@ class ErrorEstimator:
         squares = [sums[place] for place in range(len(self._nothing()))]
         z[at.MOVING_ERROR] = z[at.ERROR] = error = self.method.error(squares)
         rough = self._is_wanting(z) & (noise[Rounding.CAREFUL] == 0.0) & self.method.is_rough(squares)
-        z[at.JAGGED], z[at.CAREFUL] = (
-            where(rough, 1.0, 0.0),
-            where(rough & (error <= 1.0), 1.0, noise[Rounding.AT_POLE]),
-        )
+        z[at.JAGGED] = where(rough, 1.0, 0.0)
+        z[at.CAREFUL] = where(rough & (error <= 1.0), 1.0, noise[Rounding.AT_POLE])
         z[at.POLE] = where((noise[Rounding.AT_POLE] > 0.0) & (error > 1.0), at.NEAR_POLE, 0.0)
         z[at.BUDGET], z[at.UNRESOLVED] = z[at.BUDGET] - 1.0, 0.0
         self._conclude(z)
